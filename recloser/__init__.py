@@ -1,0 +1,1 @@
+"""Durable circuit breakers and recovery policies for LLM and recall calls, on Temporal."""

@@ -1,0 +1,1 @@
+"""I/O on the worker: the relay, models, the recall store and alerts."""

@@ -1,0 +1,121 @@
+"""Budgets, and the ledger that reserves an attempt's worst case before it runs."""
+
+from typing import Any, Literal, TypeAlias
+
+from recloser.breakers.values import Duration, Frozen, amount, count, seconds
+
+Limit: TypeAlias = Literal["attempts", "time", "usd", "tokens"]
+
+# Six attempts at $0.005 must fit $0.03, whatever binary fractions make of their sum.
+_ROUNDING = 1e-12
+
+
+class Budget(Frozen):
+    """Limits on a call or a task. Unset means no limit."""
+
+    attempts: int | None = None
+    time: float | None = None
+    usd: float | None = None
+    tokens: int | None = None
+
+    def __init__(
+        self,
+        attempts: int | None = None,
+        time: Duration | None = None,
+        usd: float | None = None,
+        tokens: int | None = None,
+    ) -> None:
+        super().__init__(
+            **{
+                name: None if value is None else check(value, f"Budget({name}=)")
+                for name, value, check in (
+                    ("attempts", attempts, count),
+                    ("time", time, seconds),
+                    ("usd", usd, amount),
+                    ("tokens", tokens, count),
+                )
+            }
+        )
+
+    def filled_from(self, defaults: "Budget") -> "Budget":
+        return defaults.but(**self.model_dump(exclude_none=True))
+
+    def raised_to(self, other: "Budget") -> "Budget":
+        """Each limit that both set, at the higher of the two."""
+        raised: dict[str, Any] = {
+            name: max(limit, getattr(other, name) or 0)
+            for name, limit in self.model_dump(exclude_none=True).items()
+        }
+        return self.but(**raised)
+
+
+class Cost(Frozen):
+    """What attempts cost. `usd` is None where a price is unknown: that is never zero."""
+
+    usd: float | None = 0.0
+    tokens: int = 0
+    estimated: bool = False
+
+
+class Spent(Cost):
+    attempts: int = 0
+    seconds: float = 0.0
+
+    def plus(self, cost: Cost, attempts: int = 1) -> "Spent":
+        return self.but(
+            usd=None if self.usd is None or cost.usd is None else self.usd + cost.usd,
+            tokens=self.tokens + cost.tokens,
+            estimated=self.estimated or cost.estimated,
+            attempts=self.attempts + attempts,
+        )
+
+
+class Ledger(Frozen):
+    """One budget's account: what is spent, and what running attempts hold."""
+
+    budget: Budget
+    began: float
+    spent: Spent = Spent()
+    holds: tuple[Cost, ...] = ()
+
+    @property
+    def held(self) -> Spent:
+        held = Spent()
+        for cost in self.holds:
+            held = held.plus(cost)
+        return held
+
+    @property
+    def last_moment(self) -> float | None:
+        """When attempts must have ended, to leave the fallback time inside the deadline."""
+        if self.budget.time is None:
+            return None
+        return self.began + self.budget.time - min(0.2 * self.budget.time, 1.0)
+
+    def exceeded_by(self, *costs: Cost, now: float, with_holds: bool = False) -> Limit | None:
+        """The first limit that further attempts, begun at `now`, would pass."""
+        total = self.spent
+        for cost in (*costs, *self.holds) if with_holds else costs:
+            total = total.plus(cost)
+        budget, last_moment = self.budget, self.last_moment
+        if budget.attempts is not None and total.attempts > budget.attempts:
+            return "attempts"
+        if last_moment is not None and now >= last_moment:
+            return "time"
+        if budget.usd is not None and (total.usd is None or total.usd > budget.usd + _ROUNDING):
+            return "usd"
+        if budget.tokens is not None and total.tokens > budget.tokens:
+            return "tokens"
+        return None
+
+    def reserve(self, cost: Cost) -> "Ledger":
+        return self.but(holds=(*self.holds, cost))
+
+    def settle(self, reserved: Cost, actual: Cost | None) -> "Ledger":
+        """Release a hold. `actual` is None if no request was made."""
+        at = self.holds.index(reserved)
+        spent = self.spent if actual is None else self.spent.plus(actual)
+        return self.but(holds=self.holds[:at] + self.holds[at + 1 :], spent=spent)
+
+    def spent_by(self, now: float) -> Spent:
+        return self.spent.but(seconds=max(0.0, now - self.began))

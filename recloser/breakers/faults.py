@@ -1,0 +1,103 @@
+"""What can go wrong in an attempt: outcomes, failure classes and the table of reason codes."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from recloser.breakers.values import Frozen
+
+
+class Outcome(StrEnum):
+    OK = "ok"
+    NOOP = "noop"
+    ERROR = "error"
+    REFUSED = "refused"
+
+
+class FailureClass(StrEnum):
+    TRANSIENT = "transient"
+    PERSISTENT = "persistent"
+    FUNDAMENTAL = "fundamental"
+
+
+class Reason(NamedTuple):
+    outcome: Outcome
+    failure_class: FailureClass
+    meaning: str
+
+
+_NOOP, _ERROR, _REFUSED = Outcome.NOOP, Outcome.ERROR, Outcome.REFUSED
+_TRANSIENT, _PERSISTENT, _FUNDAMENTAL = FailureClass
+
+REASONS: dict[str, Reason] = {
+    "throttled": Reason(_ERROR, _TRANSIENT, "A short-term rate limit"),
+    "overloaded": Reason(_ERROR, _TRANSIENT, "The provider is out of capacity, or still loading"),
+    "server_error": Reason(_ERROR, _TRANSIENT, "A 5xx, or another passing fault of the provider"),
+    "connection": Reason(_ERROR, _TRANSIENT, "The connection failed or was reset"),
+    "timeout": Reason(_ERROR, _TRANSIENT, "No answer, first token or next token in time"),
+    "stream_cut": Reason(_ERROR, _TRANSIENT, "The reply broke off, or lost text on the way"),
+    "malformed_reply": Reason(_ERROR, _TRANSIENT, "The body is not a reply of the protocol"),
+    "application_error": Reason(_ERROR, _TRANSIENT, "An activity raised ApplicationError"),
+    "schema_refused": Reason(_ERROR, _TRANSIENT, "The provider takes no output schema"),
+    "deadline": Reason(_ERROR, _TRANSIENT, "The caller left less time than the route needs"),
+    "worker_lost": Reason(_ERROR, _TRANSIENT, "The worker died or stopped during the attempt"),
+    "null_output": Reason(_NOOP, _TRANSIENT, "Nothing, or only white space"),
+    "schema_invalid": Reason(_NOOP, _TRANSIENT, "The output does not fit its type"),
+    "bad_tool_call": Reason(_NOOP, _TRANSIENT, "An unknown tool, or broken arguments"),
+    "looping": Reason(_NOOP, _TRANSIENT, "The text repeats itself"),
+    "noop": Reason(_NOOP, _TRANSIENT, "The guard's `noop` test rejected the answer"),
+    "no_credit": Reason(_ERROR, _PERSISTENT, "The account is out of credit"),
+    "quota_exhausted": Reason(_ERROR, _PERSISTENT, "A daily or monthly quota is spent"),
+    "bad_key": Reason(_ERROR, _PERSISTENT, "The provider rejects the key"),
+    "forbidden": Reason(_ERROR, _PERSISTENT, "A permission, region or firewall blocks the route"),
+    "model_not_found": Reason(_ERROR, _PERSISTENT, "The model is unknown or retired"),
+    "wrong_endpoint": Reason(_ERROR, _PERSISTENT, "The base URL does not lead to the API"),
+    "missing_key": Reason(_ERROR, _PERSISTENT, "This worker lacks the provider's key or URL"),
+    "context_length": Reason(_ERROR, _FUNDAMENTAL, "The request is too long for the route"),
+    "bad_request": Reason(_ERROR, _FUNDAMENTAL, "The route rejects this request"),
+    "non_retryable": Reason(_ERROR, _FUNDAMENTAL, "An activity raised a non-retryable error"),
+    "reply_too_large": Reason(_ERROR, _FUNDAMENTAL, "The reply passed the size limit"),
+    "cut_off": Reason(_NOOP, _FUNDAMENTAL, "`max_tokens` ended the answer"),
+    "content_filter": Reason(_ERROR, _FUNDAMENTAL, "A content filter blocked the request"),
+    "refusal": Reason(_NOOP, _FUNDAMENTAL, "The model declined, or its answer was withheld"),
+    "unclassified": Reason(_ERROR, _FUNDAMENTAL, "An exception that no rule knows"),
+    "breaker_open": Reason(_REFUSED, _TRANSIENT, "The route's breaker is open"),
+    "paused": Reason(_REFUSED, _TRANSIENT, "The breaker is open because of throttling"),
+    "locked_out": Reason(_REFUSED, _PERSISTENT, "The route's breaker is locked out"),
+    "gate_open": Reason(_REFUSED, _PERSISTENT, "The guard's gate is open or locked out"),
+    "no_worker": Reason(_REFUSED, _TRANSIENT, "No worker took the attempt in time"),
+    "unknown_route": Reason(_REFUSED, _PERSISTENT, "The worker does not serve this route"),
+    "over_budget": Reason(_REFUSED, _FUNDAMENTAL, "The budget does not cover the attempt"),
+}
+
+# After these, no route is tried: asking another model would be shopping around a refusal.
+ENDS_THE_CALL = frozenset({"content_filter", "refusal", "gate_open"})
+NOT_THE_ROUTES_FAULT = frozenset({"missing_key", "worker_lost", "deadline", "schema_refused"})
+TIMEOUTS = frozenset({"timeout", "deadline"})
+
+
+class Fault(Frozen):
+    """Why an attempt gave no answer. `reason` is a code of REASONS, or the user's own."""
+
+    outcome: Outcome
+    failure_class: FailureClass
+    reason: str
+    message: str = ""
+    retry_after: float | None = None
+
+    @classmethod
+    def of(cls, reason: str, message: str = "", retry_after: float | None = None) -> "Fault":
+        outcome, failure_class, meaning = REASONS[reason]
+        return cls(
+            outcome=outcome,
+            failure_class=failure_class,
+            reason=reason,
+            message=message or meaning,
+            retry_after=retry_after,
+        )
+
+    @property
+    def counts_against_breaker(self) -> bool:
+        if self.outcome is Outcome.REFUSED or self.reason in NOT_THE_ROUTES_FAULT:
+            return False
+        # An unknown exception counts, so that a bug raises an alert.
+        return self.failure_class is not FailureClass.FUNDAMENTAL or self.reason == "unclassified"

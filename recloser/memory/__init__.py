@@ -1,0 +1,1 @@
+"""Memory governed by yield."""

@@ -1,0 +1,1 @@
+"""A local Temporal server and a scriptable provider, both on loopback."""

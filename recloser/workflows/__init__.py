@@ -1,0 +1,1 @@
+"""Durable control: what runs inside Temporal workflows."""
