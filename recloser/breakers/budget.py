@@ -1,5 +1,6 @@
 """Budgets, and the ledger that reserves an attempt's worst case before it runs."""
 
+import math
 from typing import Any, Literal, TypeAlias
 
 from recloser.breakers.values import Duration, Frozen, amount, count, seconds
@@ -57,6 +58,17 @@ class Cost(Frozen):
     estimated: bool = False
 
 
+class Reservation(Cost):
+    """The most that an attempt can cost. `open_ended` where the route states no such bound."""
+
+    estimated: bool = True
+    open_ended: bool = False
+
+    @property
+    def as_cost(self) -> Cost:
+        return Cost(usd=self.usd, tokens=self.tokens, estimated=True)
+
+
 class Spent(Cost):
     attempts: int = 0
     seconds: float = 0.0
@@ -76,7 +88,7 @@ class Ledger(Frozen):
     budget: Budget
     began: float
     spent: Spent = Spent()
-    holds: tuple[Cost, ...] = ()
+    holds: tuple[Reservation, ...] = ()
 
     @property
     def held(self) -> Spent:
@@ -90,28 +102,32 @@ class Ledger(Frozen):
         """When attempts must have ended, to leave the fallback time inside the deadline."""
         if self.budget.time is None:
             return None
-        return self.began + self.budget.time - min(0.2 * self.budget.time, 1.0)
+        margin = min(max(0.05 * self.budget.time, 0.4), 1.0, 0.2 * self.budget.time)
+        return self.began + self.budget.time - margin
 
-    def exceeded_by(self, *costs: Cost, now: float, with_holds: bool = False) -> Limit | None:
-        """The first limit that further attempts, begun at `now`, would pass."""
-        total = self.spent
-        for cost in (*costs, *self.holds) if with_holds else costs:
-            total = total.plus(cost)
-        budget, last_moment = self.budget, self.last_moment
-        if budget.attempts is not None and total.attempts > budget.attempts:
+    def exceeded_by(self, *more: Reservation, now: float, with_holds: bool = False) -> Limit | None:
+        """The first limit that further attempts, begun at `now`, could pass."""
+        budget, spent, last_moment = self.budget, self.spent, self.last_moment
+        costs = (*more, *self.holds) if with_holds else more
+        if budget.attempts is not None and spent.attempts + len(costs) > budget.attempts:
             return "attempts"
         if last_moment is not None and now >= last_moment:
             return "time"
-        if budget.usd is not None and (total.usd is None or total.usd > budget.usd + _ROUNDING):
-            return "usd"
-        if budget.tokens is not None and total.tokens > budget.tokens:
-            return "tokens"
+        if budget.usd is not None:
+            amounts = [math.inf if cost.usd is None else cost.usd for cost in (spent, *costs)]
+            left = budget.usd - sum(amounts)
+            if left < -_ROUNDING or (left <= _ROUNDING and any(cost.open_ended for cost in more)):
+                return "usd"
+        if budget.tokens is not None:
+            left = budget.tokens - spent.tokens
+            if left <= 0 or sum(cost.tokens for cost in costs) > left:
+                return "tokens"
         return None
 
-    def reserve(self, cost: Cost) -> "Ledger":
+    def reserve(self, cost: Reservation) -> "Ledger":
         return self.but(holds=(*self.holds, cost))
 
-    def settle(self, reserved: Cost, actual: Cost | None) -> "Ledger":
+    def settle(self, reserved: Reservation, actual: Cost | None) -> "Ledger":
         """Release a hold. `actual` is None if no request was made."""
         at = self.holds.index(reserved)
         spent = self.spent if actual is None else self.spent.plus(actual)

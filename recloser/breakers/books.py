@@ -1,0 +1,229 @@
+"""What the breaker and scorecard workflows store, and the batches that relays send them.
+
+A book is one value, so that it crosses continue-as-new whole.
+"""
+
+from collections.abc import Sequence
+from typing import Self
+
+from pydantic import Field
+
+from recloser.breakers import machine
+from recloser.breakers.gate import Buckets, Gate, bucketed, hour_of
+from recloser.breakers.incidents import Alert, Grouping, Incident
+from recloser.breakers.machine import Breaker, Sample
+from recloser.breakers.metrics import Thresholds, added
+from recloser.breakers.status import Identity, Order, State, Status, Totals
+from recloser.breakers.tripping import BreakerPolicy
+from recloser.breakers.values import Frozen
+from recloser.breakers.waves import Waiter, Waves
+
+KEPT_HOURS = 15 * 24
+_KEPT_SENDERS = 500
+_KEPT_TASKS = 50
+_LARGEST_OUTBOX = 100
+
+
+class Batch(Frozen):
+    """A sender numbers its batches and sends them one at a time, so a resend counts once."""
+
+    version: int = 1
+    sender: str
+    number: int
+    identity: Identity
+
+
+class BreakerBatch(Batch):
+    policy: BreakerPolicy
+    samples: tuple[Sample, ...] = ()
+    totals: Totals = Totals()
+    unparked: tuple[str, ...] = ()
+
+
+class Tally(Frozen):
+    hour: int
+    # The gate's generation that let these calls through; None if the gate refused them.
+    generation: int | None
+    counts: dict[str, float]
+
+
+class DegradedTask(Frozen):
+    workflow_id: str
+    at: float
+    why: str
+
+
+class ScorecardBatch(Batch):
+    critical: dict[str, Thresholds] = Field(default_factory=dict)
+    tallies: tuple[Tally, ...] = ()
+    degraded_tasks: tuple[DegradedTask, ...] = ()
+    alerts: tuple[Alert, ...] = ()
+
+
+class Book(Frozen):
+    version: int = 1
+    identity: Identity
+    senders: dict[str, int] = Field(default_factory=dict)
+    incident: Incident = Incident()
+    outbox: tuple[Alert, ...] = ()
+    last_used: float = 0.0
+    retire_after: float = 86400.0
+
+    @property
+    def status(self) -> Status:
+        raise NotImplementedError
+
+    @property
+    def alarms(self) -> list[float | None]:
+        """The moments at which `tick` has something to do."""
+        return [self.incident.alarm(self.status), self.retires_at]
+
+    @property
+    def holds_nothing_of_note(self) -> bool:
+        return self.status.state is State.CLOSED and not self.outbox
+
+    @property
+    def retires_at(self) -> float | None:
+        return self.last_used + self.retire_after if self.holds_nothing_of_note else None
+
+    def obey(self, order: Order, now: float) -> Self:
+        raise NotImplementedError
+
+    def tick(self, now: float) -> Self:
+        incident, alert = self.incident.update(self.status, now)
+        return self.but(incident=incident).posting([alert] if alert else [])
+
+    def posting(self, alerts: Sequence[Alert]) -> Self:
+        return self.but(outbox=(*self.outbox, *alerts)[-_LARGEST_OUTBOX:]) if alerts else self
+
+    def _accepting(self, batch: Batch, now: float) -> Self | None:
+        if batch.number <= self.senders.get(batch.sender, -1):
+            return None
+        others = [entry for entry in self.senders.items() if entry[0] != batch.sender]
+        senders = dict([*others[-_KEPT_SENDERS:], (batch.sender, batch.number)])
+        return self.but(senders=senders, identity=batch.identity, last_used=now)
+
+
+class BreakerBook(Book):
+    breaker: Breaker = Breaker()
+    totals: Totals = Totals()
+    waves: Waves = Waves()
+    grouping: Grouping = Grouping()
+
+    @property
+    def status(self) -> Status:
+        breaker = self.breaker
+        return Status.of(self.identity).but(
+            state=breaker.state,
+            since=breaker.since,
+            outage_began=breaker.probing.began if breaker.probing else None,
+            cause=breaker.cause,
+            next_probe=breaker.next_probe if breaker.state in ("open", "half_open") else None,
+            lock=breaker.lock,
+            shadow=breaker.policy.shadow,
+            totals=self.totals,
+            parked=len(self.waves.waiters),
+            usual_latency=breaker.usual_latency,
+            streak=breaker.evidence.streak,
+            required_streak=breaker.evidence.required_streak(breaker.policy),
+            generation=breaker.generation,
+            changes=breaker.changes,
+        )
+
+    @property
+    def alarms(self) -> list[float | None]:
+        own = [self.breaker.alarm, self.grouping.alarm, self.waves.alarm(self.breaker)]
+        return [*super().alarms, *own]
+
+    @property
+    def holds_nothing_of_note(self) -> bool:
+        # A streak counts however slowly it comes.
+        busy = self.breaker.evidence.streak or self.waves.waiters or self.grouping.waiting
+        return super().holds_nothing_of_note and not busy
+
+    def take(self, batch: BreakerBatch, now: float) -> Self:
+        book = self._accepting(batch, now)
+        if book is None:
+            return self
+        breaker = book.breaker.but(policy=batch.policy)
+        for sample in batch.samples:
+            breaker = machine.record(breaker, sample, now)
+        waves = book.waves.without(batch.unparked) if batch.unparked else book.waves
+        return book.but(breaker=breaker, totals=book.totals.plus(batch.totals), waves=waves)
+
+    def obey(self, order: Order, now: float) -> Self:
+        return self.but(breaker=machine.obey(self.breaker, order, now), last_used=now)
+
+    def tick(self, now: float) -> Self:
+        grouping, alerts = self.grouping.flush(self.identity.name, now)
+        book = self.but(breaker=machine.tick(self.breaker, now), grouping=grouping)
+        return Book.tick(book.posting(alerts), now)
+
+    def release(self, now: float) -> tuple[Self, list[Waiter]]:
+        waves, woken = self.waves.release(self.breaker, now)
+        return self.but(waves=waves), woken
+
+
+class Card(Frozen):
+    """One guard's counts, hour by hour, as its scorecard workflow reports them."""
+
+    version: int = 1
+    guard: str
+    hours: Buckets
+    critical: dict[str, Thresholds]
+    gate: Status | None
+    degraded_tasks: tuple[DegradedTask, ...]
+
+    def between(self, start: float, end: float) -> dict[str, float]:
+        """The counts of every hour from the one that holds `start` to the one that holds `end`."""
+        first, last = hour_of(start), hour_of(end)
+        return added(*(counts for hour, counts in self.hours.items() if first <= hour <= last))
+
+
+class ScorecardBook(Book):
+    retire_after: float = KEPT_HOURS * 3600.0
+    hours: Buckets = Field(default_factory=dict)
+    critical: dict[str, Thresholds] = Field(default_factory=dict)
+    gate: Gate = Gate()
+    degraded_tasks: tuple[DegradedTask, ...] = ()
+
+    @property
+    def status(self) -> Status:
+        shown = ("state", "generation", "since", "cause", "lock", "changes")
+        return Status.of(self.identity).but(**{name: getattr(self.gate, name) for name in shown})
+
+    @property
+    def has_gate(self) -> bool:
+        return bool(self.critical) or self.gate.state is not State.CLOSED
+
+    @property
+    def alarms(self) -> list[float | None]:
+        return [*super().alarms, self.gate.alarm]
+
+    def card(self, start: float) -> Card:
+        return Card(
+            guard=self.identity.guard,
+            hours={hour: each for hour, each in self.hours.items() if hour >= hour_of(start)},
+            critical=self.critical,
+            gate=self.status if self.has_gate else None,
+            degraded_tasks=tuple(each for each in self.degraded_tasks if each.at >= start),
+        )
+
+    def take(self, batch: ScorecardBatch, now: float) -> Self:
+        book = self._accepting(batch, now)
+        if book is None:
+            return self
+        hours, gate = book.hours, book.gate
+        for tally in batch.tallies:
+            hours = bucketed(hours, tally.hour, tally.counts, after=hour_of(now) - KEPT_HOURS)
+            if tally.generation is not None:
+                gate = gate.record(tally.generation, tally.counts, batch.critical, now)
+        tasks = (*book.degraded_tasks, *batch.degraded_tasks)[-_KEPT_TASKS:]
+        book = book.but(hours=hours, gate=gate, critical=batch.critical, degraded_tasks=tasks)
+        return book.posting(batch.alerts)
+
+    def obey(self, order: Order, now: float) -> Self:
+        return self.but(gate=self.gate.obey(order, now), last_used=now)
+
+    def tick(self, now: float) -> Self:
+        return Book.tick(self.but(gate=self.gate.tick(now)), now)

@@ -1,0 +1,57 @@
+"""Every name that recloser gives to something in Temporal. Stored histories hold them."""
+
+import hashlib
+from fnmatch import fnmatchcase
+from urllib.parse import quote
+
+DEFAULT_QUEUE = "recloser"
+CONTROL_QUEUE = "recloser-breakers"
+
+CALL_WORKFLOW = "recloser.call"
+BREAKER_WORKFLOW = "recloser.breaker"
+SCORECARD_WORKFLOW = "recloser.scorecard"
+REPORT_WORKFLOW = "recloser.report"
+
+MODEL_ACTIVITY = "recloser.model"
+PLAN_ACTIVITY = "recloser.plan"
+CONSULT_ACTIVITY = "recloser.consult"
+PARK_ACTIVITY = "recloser.park"
+ALERT_ACTIVITY = "recloser.alert"
+FORWARD_ACTIVITY = "recloser.forward"
+COMPILE_ACTIVITY = "recloser.compile_report"
+
+# The key of recloser's activity header, payload metadata and memo.
+TAG = "recloser"
+PARKED_MEMO = "recloser.parked"
+
+STATE_ATTRIBUTE = "RecloserState"
+GUARD_ATTRIBUTE = "RecloserGuard"
+REASON_ATTRIBUTE = "RecloserReason"
+SEARCH_ATTRIBUTES = (STATE_ATTRIBUTE, GUARD_ATTRIBUTE, REASON_ATTRIBUTE)
+
+GATE_ROUTE = "gate"
+# What belongs to whole tasks is counted under this name, which no guard can take.
+TASKS = "(tasks)"
+
+_LONGEST_KEY = 120
+
+
+def breaker_name(guard: str, route: str, key: str | None = None) -> str:
+    if key is None:
+        return f"{guard}@{route}"
+    encoded = quote(key, safe="", errors="surrogatepass").replace("~", "%7E")
+    if len(encoded) > _LONGEST_KEY:  # a workflow id has a limit
+        digest = hashlib.sha256(encoded.encode()).hexdigest()[:32]
+        encoded = f"{encoded[: _LONGEST_KEY - 33]}~{digest}"
+    return f"{guard}@{route}~{encoded}"
+
+
+def workflow_id(name: str) -> str:
+    """The workflow that keeps the breaker or gate of this name."""
+    guard = name.removesuffix(f"@{GATE_ROUTE}")
+    return f"breaker:{name}" if guard == name else f"scorecard:{guard}"
+
+
+def matches(name: str, pattern: str) -> bool:
+    # A name with brackets in it must match itself.
+    return name == pattern or fnmatchcase(name, pattern)

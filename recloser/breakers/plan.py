@@ -1,0 +1,89 @@
+"""What passes between a workflow and the relay.
+
+A plan is recorded once in a run's history, so that changing a guard never changes what a
+running workflow decides. A ticket goes with each attempt, and a report comes back.
+"""
+
+from typing import Literal
+
+from recloser.breakers.budget import Budget, Cost, Reservation
+from recloser.breakers.faults import Fault
+from recloser.breakers.values import Frozen
+
+# The note that tells a model what was wrong with its last answer, with its framing.
+_REPAIR_TOKENS = 520
+
+
+class RoutePlan(Frozen):
+    name: str
+    activity: str
+    timeout: float
+    task_queue: str | None = None
+    idempotent: bool = True
+    max_usd: float | None = None
+    # The rest is for models only.
+    max_tokens: int | None = None
+    price: tuple[float, float] | None = None
+    context: int | None = None
+    overhead: int = 0
+
+    @property
+    def is_model(self) -> bool:
+        return self.max_tokens is not None
+
+    def worst_case(self, input_bytes: int, *, repair: bool = False) -> Reservation:
+        if self.max_tokens is None:
+            return Reservation(usd=self.max_usd or 0.0, open_ended=self.max_usd is None)
+        # No tokenizer makes more than one token of a byte.
+        tokens_in = input_bytes + self.overhead + (_REPAIR_TOKENS if repair else 0)
+        usd = None
+        if self.price is not None:
+            usd = (tokens_in * self.price[0] + self.max_tokens * self.price[1]) / 1e6
+        return Reservation(usd=usd, tokens=tokens_in + self.max_tokens)
+
+
+class Plan(Frozen):
+    version: int = 1
+    guard: str
+    routes: tuple[RoutePlan, ...]
+    budget: Budget
+    # Whether the worker has a skip rule or a cache to consult.
+    has_shortcuts: bool = False
+    park: float | None = None
+    role: Literal["rewrite", "recall"] | None = None
+    # Whether the search attributes are registered; setting one that is not wedges a workflow.
+    indexed: bool = False
+    largest_payload: int | None = None
+    # The leading routes whose breakers stopped traffic just then, and why.
+    stopped: tuple[Fault, ...] = ()
+
+
+class Ticket(Frozen):
+    version: int = 1
+    guard: str
+    route: str
+    call: str
+    key: str | None = None
+    # Seconds from scheduling, so that no two clocks are compared.
+    allowance: float
+    # No relay has checked this call's skip rule, cache and gate yet.
+    first: bool = False
+    # This call has already failed on this route, and was counted.
+    repeat: bool = False
+    # The share of its task's deadline that is gone, where there is one.
+    deadline_gone: float | None = None
+    without_schema: bool = False
+
+
+class Report(Frozen):
+    version: int = 1
+    source: Literal["route", "cache", "stale", "skip"] | None = None
+    route: str | None = None
+    model: str | None = None
+    fault: Fault | None = None
+    # None where the cost is unknown, so that the reservation stands.
+    cost: Cost | None = Cost()
+    # The breaker now stops traffic, so that a retry would be refused.
+    stopped: bool = False
+    # Why the call was skipped, or the answer is less than whole.
+    note: str | None = None

@@ -1,0 +1,235 @@
+"""The recovery machine: after each failed attempt, retry, move on, or stop.
+
+Every step either uses an attempt, moves to a later route, or waits at least half a second of a
+finite deadline, so a call always ends. The machine owns the call's ledger; those of enclosing
+tasks are shared with other calls, and are passed in as they stand.
+"""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import NamedTuple, cast
+
+from tenacity import RetryCallState, wait_exponential
+
+from recloser.breakers.budget import Cost, Ledger, Limit, Reservation
+from recloser.breakers.faults import ENDS_THE_CALL, TIMEOUTS, FailureClass, Fault, Outcome
+from recloser.breakers.plan import Plan, RoutePlan
+from recloser.breakers.receipts import Receipt, StopCriteria, Verdict, chained
+from recloser.breakers.values import LONGEST, Frozen
+
+_BACKOFF = wait_exponential(multiplier=0.5, max=30)
+# A provider that asks for longer is left for the next route, if there is one.
+_PATIENCE = 5.0
+_REPAIRABLE = frozenset(
+    {"schema_invalid", "bad_tool_call", "missing_ids", "duplicate_ids", "invented_ids"}
+)
+
+
+class Call(Frozen):
+    plan: Plan
+    ledger: Ledger
+    input_bytes: int = 0
+    at: int = 0
+    # The failed tries of the current route.
+    faults: tuple[Fault, ...] = ()
+    # Seconds to wait before the next attempt.
+    wait: float = 0.0
+    receipts: tuple[Receipt, ...] = ()
+
+    @classmethod
+    def begin(cls, plan: Plan, input_bytes: int, now: float) -> "Call":
+        return cls(plan=plan, ledger=Ledger(budget=plan.budget, began=now), input_bytes=input_bytes)
+
+    @property
+    def ended(self) -> bool:
+        return self.at >= len(self.plan.routes)
+
+    @property
+    def route(self) -> RoutePlan:
+        return self.plan.routes[self.at]
+
+    @property
+    def untried(self) -> tuple[RoutePlan, ...]:
+        return self.plan.routes[self.at + 1 :]
+
+    @property
+    def repair(self) -> str | None:
+        """What to tell the model about its last answer."""
+        return next((fault.message for fault in self.faults if fault.reason in _REPAIRABLE), None)
+
+    @property
+    def reservation(self) -> Reservation:
+        return self.route.worst_case(self.input_bytes, repair=self.repair is not None)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.receipts[-1].verdict if self.receipts else Verdict.NO_DEGRADATION
+
+
+class _Decision(NamedTuple):
+    verdict: Verdict
+    evidence: tuple[str, ...] = ()
+    exceeded: Limit | None = None
+    retry_in: float | None = None
+
+
+def exceeded(
+    ledgers: Sequence[Ledger], *more: Reservation, now: float, with_holds: bool = False
+) -> Limit | None:
+    limits = (ledger.exceeded_by(*more, now=now, with_holds=with_holds) for ledger in ledgers)
+    return next(filter(None, limits), None)
+
+
+def time_left(ledgers: Sequence[Ledger], now: float) -> float:
+    moments = (ledger.last_moment for ledger in ledgers)
+    return min((moment - now for moment in moments if moment is not None), default=LONGEST)
+
+
+def allowance(call: Call, tasks: Sequence[Ledger], now: float) -> float:
+    """The seconds that the next attempt may take: an equal share with the untried routes."""
+    return time_left((call.ledger, *tasks), now) / (1 + len(call.untried))
+
+
+def over_budget(call: Call, tasks: Sequence[Ledger], now: float) -> Fault | None:
+    """The refusal of the next attempt, if what is already spent leaves no room for it."""
+    worst = call.reservation
+    limit = exceeded((call.ledger, *tasks), worst, now=now)
+    if limit is None:
+        return None
+    needs = {
+        "attempts": "No attempt is left",
+        "time": "No time is left",
+        "usd": f"The attempt may cost ${worst.usd or 0:.6f}, and too little is left",
+        "tokens": f"The attempt may use {worst.tokens} tokens, and too few are left",
+    }
+    return Fault.of("over_budget", f"{needs[limit]} in the budget")
+
+
+def charged(call: Call, cost: Cost) -> Call:
+    return call.but(ledger=call.ledger.but(spent=call.ledger.spent.plus(cost)))
+
+
+def failed(
+    call: Call,
+    fault: Fault,
+    cost: Cost,
+    tasks: Sequence[Ledger],
+    *,
+    now: float,
+    jitter: float,
+    stopped: bool = False,
+) -> Call:
+    """Record a failed or refused attempt, and decide what comes next.
+
+    `tasks` already include `cost`. `jitter` is from 0 to 1. `stopped` says that the route's
+    breaker now stops traffic.
+    """
+    expected = call.reservation.as_cost
+    if fault.outcome is not Outcome.REFUSED:
+        call = charged(call, cost)
+    call = call.but(faults=(*call.faults, fault))
+    ledgers = (call.ledger, *tasks)
+    decision = _decide(call, fault, ledgers, now, jitter, stopped)
+    receipt = Receipt(
+        **dict(fault),
+        route=call.route.name,
+        evidence=decision.evidence,
+        expected_cost=expected,
+        cost=cost,
+        criteria=_criteria(ledgers, now),
+        exceeded=decision.exceeded,
+        verdict=decision.verdict,
+        at=now,
+    )
+    call = call.but(receipts=chained(call.receipts, receipt))
+    if decision.retry_in is not None:
+        return call.but(wait=decision.retry_in)
+    goes_on = decision.verdict is Verdict.RECOVERABLE_ATTEMPT
+    return call.but(at=call.at + 1 if goes_on else len(call.plan.routes), faults=(), wait=0.0)
+
+
+def noted(
+    call: Call,
+    route: str | None,
+    outcome: Outcome,
+    reason: str,
+    message: str,
+    verdict: Verdict,
+    now: float,
+) -> Call:
+    """Add a receipt for something other than a failed attempt, such as a skip."""
+    receipt = Receipt(
+        route=route,
+        outcome=outcome,
+        failure_class=None,
+        reason=reason,
+        message=message,
+        criteria=_criteria((call.ledger,), now),
+        verdict=verdict,
+        at=now,
+    )
+    return call.but(receipts=chained(call.receipts, receipt))
+
+
+def _criteria(ledgers: Sequence[Ledger], now: float) -> tuple[StopCriteria, ...]:
+    return tuple(StopCriteria(budget=each.budget, spent=each.spent_by(now)) for each in ledgers)
+
+
+def _decide(
+    call: Call, fault: Fault, ledgers: Sequence[Ledger], now: float, jitter: float, stopped: bool
+) -> _Decision:
+    if must_stop(call.route, fault):
+        return _Decision(Verdict.IRREVERSIBLE_ABANDON)
+
+    later = [route.worst_case(call.input_bytes) for route in call.untried]
+    later_limits = [exceeded(ledgers, worst, now=now) for worst in later]
+    affordable = [worst for worst, limit in zip(later, later_limits, strict=True) if not limit]
+    evidence = tuple(f"untried route {route.name}" for route in call.untried)
+    limit = next(filter(None, later_limits), None)
+
+    if fault.reason == "over_budget":
+        limit = exceeded(ledgers, call.reservation, now=now) or "time"
+        evidence = (f"untried route {call.route.name}", *evidence)
+    elif _may_retry(call, fault, stopped, is_last=not affordable):
+        wait = _wait(call, fault, jitter)
+        evidence = ("transient failure", *evidence)
+        # A retry leaves the untried routes what they need.
+        limit = exceeded(ledgers, call.reservation, *affordable, now=now + wait)
+        if limit is None and (not affordable or (fault.retry_after or 0) <= _PATIENCE):
+            evidence = (*evidence, f"a wait of {wait:.1f} s fits the deadline")
+            return _Decision(Verdict.RECOVERABLE_ATTEMPT, evidence, retry_in=wait)
+
+    if affordable:
+        own_limit = limit if fault.reason == "over_budget" else None
+        return _Decision(Verdict.RECOVERABLE_ATTEMPT, evidence, own_limit)
+    if evidence:
+        return _Decision(Verdict.RECOVERY_CRITERION_EXCEEDED, evidence, limit)
+    return _Decision(Verdict.IRREVERSIBLE_ABANDON)
+
+
+def must_stop(route: RoutePlan, fault: Fault) -> bool:
+    """Whether no route at all may be tried after this fault."""
+    may_have_acted = fault.outcome is Outcome.NOOP or fault.reason in {*TIMEOUTS, "worker_lost"}
+    return fault.reason in ENDS_THE_CALL or (may_have_acted and not route.idempotent)
+
+
+def _may_retry(call: Call, fault: Fault, stopped: bool, *, is_last: bool) -> bool:
+    if fault.failure_class is not FailureClass.TRANSIENT:
+        return False
+    if fault.outcome is Outcome.REFUSED:
+        return fault.reason == "paused" and is_last
+    if stopped:
+        return fault.reason == "throttled" and is_last
+    if fault.outcome is Outcome.NOOP and not call.route.is_model:
+        return False  # the same search finds the same nothing
+    if any(earlier.reason in _REPAIRABLE for earlier in call.faults[:-1]):
+        return fault.outcome is Outcome.ERROR and is_last  # one repair, if it reached the model
+    return is_last or fault.reason not in TIMEOUTS
+
+
+def _wait(call: Call, fault: Fault, jitter: float) -> float:
+    if fault.reason == "schema_refused":
+        return 0.0  # the next request is a different one
+    tries = cast(RetryCallState, SimpleNamespace(attempt_number=len(call.faults)))
+    backoff = _BACKOFF(tries)
+    return max(backoff, fault.retry_after or 0.0) + backoff * jitter / 2

@@ -1,0 +1,141 @@
+"""A guard as its user declared it, checked. Building one is cheap, and registers nothing."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, Literal, TypeAlias, get_type_hints
+
+from pydantic import PydanticSchemaGenerationError, TypeAdapter
+
+from recloser.breakers.budget import Budget
+from recloser.breakers.metrics import Thresholds
+from recloser.breakers.names import GATE_ROUTE, TASKS
+from recloser.breakers.routes import Activity, Cache, Model
+from recloser.breakers.tripping import BreakerPolicy
+
+Route: TypeAlias = Model | Activity[Any]
+
+DEFAULT_BUDGET = Budget(attempts=3, time=120)
+_LONGEST_NAME = 200
+
+
+@lru_cache(maxsize=256)
+def _cached_adapter(kind: Any) -> TypeAdapter[Any]:
+    try:
+        return TypeAdapter(kind)
+    except PydanticSchemaGenerationError:  # a class for the user's own data converter
+        return TypeAdapter(kind, config={"arbitrary_types_allowed": True})
+
+
+def adapter(kind: Any) -> TypeAdapter[Any]:
+    try:
+        return _cached_adapter(kind)
+    except TypeError:  # an unhashable annotation
+        return _cached_adapter.__wrapped__(kind)
+
+
+@dataclass(frozen=True, eq=False)
+class GuardSpec:
+    name: str
+    routes: tuple[Route, ...]
+    input: Any
+    output: Any
+    instructions: str | None
+    tools: tuple[Any, ...]
+    noop: Callable[..., Any] | None
+    skip: Callable[..., Any] | None
+    fallback: Callable[..., Any] | None
+    classify: Callable[[BaseException], Any] | None
+    budget: Budget
+    breaker: BreakerPolicy
+    cache: Cache | None
+    park: float | None
+    optional: bool
+    allow_cut_off: bool
+    critical: Mapping[str, Thresholds]
+    role: Literal["rewrite", "recall"] | None
+
+    def __post_init__(self) -> None:
+        names = [route.name for route in self.routes]
+        twice = sorted({name for name in names if names.count(name) > 1})
+        hooks = {name: getattr(self, name) for name in ("noop", "skip", "fallback", "classify")}
+        not_callable = [name for name, hook in hooks.items() if hook and not callable(hook)]
+        bad_names = [
+            name
+            for name in (self.name, *names)
+            if not (isinstance(name, str) and name.strip() and name.isprintable())
+            or len(name) > _LONGEST_NAME
+        ]
+        problems = {
+            f"a name is 1 to {_LONGEST_NAME} printable characters, unlike {bad_names}": bad_names,
+            "it has no routes; give it a Model or an activity": not names,
+            f"it has duplicate routes {twice}; give each a name= of its own": twice,
+            f"the guard name {TASKS!r} and the route name {GATE_ROUTE!r} are reserved": (
+                self.name == TASKS or GATE_ROUTE in names
+            ),
+            f"{' and '.join(not_callable)} must be a function": not_callable,
+            "skip and optional need a fallback, to answer instead": (
+                (self.skip or self.optional) and self.fallback is None
+            ),
+            'role is "rewrite" or "recall"': self.role not in (None, "rewrite", "recall"),
+        }
+        for problem, found in problems.items():
+            if found:
+                raise ValueError(f"guard {self.name!r}: {problem}")
+
+    @property
+    def models(self) -> list[Model]:
+        return [route for route in self.routes if isinstance(route, Model)]
+
+    def route(self, name: str | None) -> Route | None:
+        return next((route for route in self.routes if route.name == name), None)
+
+    def output_of(self, route_name: str | None) -> Any:
+        """The type of a route's answers; for anything but a route, that of the first."""
+        if self.output is not None:
+            return self.output
+        route = self.route(route_name) or self.routes[0]
+        return str if isinstance(route, Model) else route.returns
+
+    def instead_of(self, route_name: str) -> str:
+        """What callers get while a route, or the gate, stops traffic."""
+        names = [route.name for route in self.routes]
+        later = names[names.index(route_name) + 1 :] if route_name in names else []
+        steps = [f"route {name}" for name in later]
+        if self.park is not None and route_name in names:
+            steps.append(f"a wait of up to {self.park:g} s")
+        if self.cache is not None and self.cache.stale > self.cache.fresh:
+            steps.append("a stale cached answer")
+        steps.append("the fallback" if self.fallback else "the error Unrecovered")
+        return ", else ".join(steps)
+
+    @cached_property
+    def takes(self) -> tuple[Any, ...]:
+        """The types of the arguments, as far as anything declares them."""
+        if self.input is not None:
+            return (self.input,)
+        for route in self.routes:
+            if isinstance(route, Activity) and route.takes:
+                return route.takes
+        return _annotations(self.fallback) if self.fallback else ()
+
+    def restore(self, args: Sequence[Any]) -> tuple[Any, ...]:
+        """Give arguments their types back, after they have crossed Temporal as plain data."""
+        restored = list(args)
+        for at, (arg, kind) in enumerate(zip(args, self.takes, strict=False)):
+            try:
+                restored[at] = adapter(kind).validate_python(arg, strict=False)
+            except Exception:
+                # An annotation is only a hint, but `input` is a promise.
+                if self.input is not None and len(args) == 1:
+                    raise
+        return tuple(restored)
+
+
+def _annotations(function: Callable[..., Any]) -> tuple[Any, ...]:
+    try:
+        hints = get_type_hints(function, include_extras=True)
+        return tuple(hints.get(name, Any) for name in inspect.signature(function).parameters)
+    except (NameError, TypeError, ValueError):
+        return ()

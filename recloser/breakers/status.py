@@ -1,0 +1,155 @@
+"""What a breaker or a gate shows of itself, and the orders that an operator can give it."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Literal, TypeAlias
+
+from recloser.breakers.faults import Fault
+from recloser.breakers.names import breaker_name
+from recloser.breakers.text import brief
+from recloser.breakers.values import LONGEST, Frozen
+
+Action: TypeAlias = Literal["reset", "probe", "lock_out"]
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_KEPT_CHANGES = 20
+
+
+class State(StrEnum):
+    CLOSED = "closed"
+    OPEN = "open"
+    HALF_OPEN = "half_open"
+    LOCKED_OUT = "locked_out"
+
+
+def parse_duration(value: object) -> float | None:
+    """Seconds from a number, or from text such as "90", "15m" or "2d"; None if it is neither."""
+    if isinstance(value, str):
+        match = re.fullmatch(r"\s*(\d{1,12}(?:\.\d+)?)\s*([smhd]?)\s*", value.lower())
+        value = float(match[1]) * _UNITS[match[2]] if match else None
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return float(min(value, LONGEST)) if 0 < value < math.inf else None
+
+
+class Order(Frozen):
+    action: Action
+    reason: str = ""
+    operator: str = ""
+    duration: float | None = None
+    # Lets the sender find out what came of it.
+    id: str = ""
+
+    @classmethod
+    def read(cls, action: Action, payload: object) -> "Order":
+        """Make the best of whatever was typed into "Send a Signal"."""
+        fields = payload if isinstance(payload, dict) else {"reason": payload}
+
+        def text(name: str, limit: int) -> str:
+            value = fields.get(name)
+            if value is None:
+                return ""
+            return brief(value if isinstance(value, str) else json.dumps(value, default=str), limit)
+
+        given = fields.get("duration", fields.get("seconds"))
+        duration, reason = parse_duration(given), text("reason", 200)
+        if given is not None and duration is None:
+            reason = f"{reason} (the duration could not be read)".strip()
+        return cls(
+            action=action,
+            reason=reason,
+            operator=text("operator", 80),
+            duration=duration,
+            id=text("id", 40),
+        )
+
+    def ignored(self, state: State, now: float) -> "Change":
+        return Change.of(state, state, self.action, now, self).but(took_effect=False)
+
+
+class Change(Frozen):
+    """One entry of the record: a transition, or an order that changed nothing."""
+
+    at: float
+    before: State
+    after: State
+    event: str
+    why: str = ""
+    operator: str = ""
+    order: str = ""
+    took_effect: bool = True
+
+    @classmethod
+    def of(cls, before: State, after: State, event: str, now: float, why: str | Order) -> "Change":
+        change = cls(at=now, before=before, after=after, event=event)
+        if isinstance(why, str):
+            return change.but(why=why)
+        return change.but(why=why.reason, operator=why.operator, order=why.id)
+
+
+def recorded(changes: Sequence[Change], change: Change) -> tuple[Change, ...]:
+    return (*changes, change)[-_KEPT_CHANGES:]
+
+
+class Lock(Frozen):
+    by_operator: bool
+    until: float | None = None
+    was_closed: bool = False
+
+
+class Totals(Frozen):
+    ok: int = 0
+    noops: int = 0
+    errors: int = 0
+    # Calls spared; in shadow mode, those that would have been.
+    refused: int = 0
+    wasted_usd: float = 0.0
+
+    def plus(self, other: "Totals") -> "Totals":
+        return self.but(**{name: value + getattr(other, name) for name, value in self})
+
+
+class Identity(Frozen):
+    guard: str
+    route: str
+    key: str | None = None
+    # What callers get while traffic is stopped, in words.
+    instead: str = ""
+    indexed: bool = False
+
+    @property
+    def name(self) -> str:
+        return breaker_name(self.guard, self.route, self.key)
+
+
+class Status(Frozen):
+    """A breaker or a gate as operators and relays see it. Times are seconds since the epoch."""
+
+    version: int = 1
+    name: str
+    state: State = State.CLOSED
+    guard: str
+    route: str
+    key: str | None = None
+    since: float = 0.0
+    outage_began: float | None = None
+    cause: Fault | None = None
+    instead: str = ""
+    # While half-open, when the probe's lease ends.
+    next_probe: float | None = None
+    lock: Lock | None = None
+    shadow: bool = False
+    totals: Totals = Totals()
+    parked: int = 0
+    usual_latency: float | None = None
+    streak: int = 0
+    required_streak: int = 0
+    generation: int = 0
+    changes: tuple[Change, ...] = ()
+
+    @classmethod
+    def of(cls, identity: Identity) -> "Status":
+        return cls(name=identity.name, **identity.model_dump(exclude={"indexed"}))
