@@ -1,0 +1,191 @@
+"""Asking a model once: build the request, send it, and judge and price what comes back."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from recloser.activities.models import prices, requests
+from recloser.activities.models.contract import Contract
+from recloser.activities.models.endpoints import Endpoint, Endpoints
+from recloser.activities.models.exchange import Exchange, exchange
+from recloser.activities.models.messages import conversation, words_of
+from recloser.breakers.budget import Cost
+from recloser.breakers.classifier import classify_reply, refuses_parameter
+from recloser.breakers.exceptions import classify_exception
+from recloser.breakers.faults import Fault, Outcome
+from recloser.breakers.routes import Model
+from recloser.breakers.text import brief
+
+# The HTTP client's errors from before a request is written, by name: it is imported late.
+_NEVER_SENT = {"ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError"}
+_LONGEST_MODEL_NAME = 100
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a budget must know of a route before an attempt."""
+
+    price: tuple[float, float] | None  # at worst, in dollars a million input and output tokens
+    context: int | None
+    overhead: int  # the most tokens that a request adds to its argument
+
+
+@dataclass(frozen=True)
+class Answer:
+    value: Any = None
+    fault: Fault | None = None
+    cost: Cost | None = None  # None: unknown, so the reservation stands
+    model: str | None = None
+    answered: bool = False  # the model produced a completion, usable or not
+    cut_off: bool = False  # the value is text that `max_tokens` ended
+
+
+class Models:
+    """A worker's way to every model. `clients` maps providers to the user's async SDK clients."""
+
+    def __init__(self, clients: Mapping[str, Any] | None = None) -> None:
+        self._endpoints = Endpoints(clients or {})
+        self._refused: dict[tuple[str, str, Contract], set[str]] = defaultdict(set)
+
+    def terms(self, model: Model, contract: Contract) -> Terms:
+        url = self._endpoints.url(model.provider)
+        return Terms(
+            prices.worst_price(model, url),
+            prices.context_window(model, url),
+            requests.overhead(self._endpoints.protocol(model.provider), model, contract),
+        )
+
+    def prepare(self, models: Iterable[Model]) -> None:
+        """Do the slow imports and set-up now, rather than within a first attempt's time."""
+        for model in models:
+            prices.worst_price(model, self._endpoints.url(model.provider))
+            with suppress(Exception):  # the first attempt reports it, on its receipt
+                self._endpoints.make(model.provider)
+
+    async def ask(
+        self,
+        model: Model,
+        contract: Contract,
+        argument: Any,
+        *,
+        max_tokens: int,
+        repair: str | None = None,
+        plain: bool = False,
+    ) -> Answer:
+        """Make at most one request. The caller ends a slow one by cancelling.
+
+        `repair` is what was wrong with the last answer. `plain` leaves out the parameters that
+        providers may refuse.
+        """
+        try:
+            endpoint = await self._endpoints.find(model.provider)
+        except Exception as error:
+            complaint = f"This worker cannot make a client for {model.provider}: {error}"
+            endpoint = Fault.of("missing_key", brief(complaint))
+        if isinstance(endpoint, Fault):
+            return Answer(fault=endpoint, cost=Cost())
+        url = self._endpoints.url(model.provider)
+        refused = self._refused[model.provider, model.model, contract]
+        try:
+            messages = conversation(contract.system, argument, repair)
+            without = requests.OPTIONAL if plain else refused
+            extras = requests.extras(endpoint.protocol, model, contract, without)
+            if endpoint.protocol == "anthropic":
+                body = requests.anthropic_body(model, contract, messages, max_tokens)
+            else:
+                body = requests.openai_body(model, contract, messages, max_tokens, url)
+            prompt = words_of(messages)
+        except Exception as error:
+            complaint = f"The argument cannot be sent: {type(error).__name__}: {error}"
+            return Answer(fault=Fault.of("bad_request", brief(complaint)), cost=Cost())
+
+        reply = await exchange(partial(endpoint.post, body | extras), model)
+        if reply.exception is None or reply.status is not None:
+            reply.reader.end()
+        fault = _failure(reply, endpoint, prompt)
+        if fault and (names := _refusals(reply, extras)):
+            refused.update(names)
+            fault = Fault.of("schema_refused", fault.message)
+        return _scrubbed(_answer(reply, fault, model, contract, url), endpoint)
+
+    async def close(self) -> None:
+        """Close connections. The next `ask` opens new ones."""
+        await self._endpoints.close()
+
+
+def _error_text(reply: Exchange) -> str | None:
+    if reply.error_body is not None:
+        return reply.error_body.decode(errors="replace")
+    error = reply.reader.completion.error
+    return error and error.encode(errors="replace").decode()
+
+
+def _failure(reply: Exchange, endpoint: Endpoint, prompt: str) -> Fault | None:
+    """Why there is no completion to judge, if there is none."""
+    reader, completion = reply.reader, reply.reader.completion
+    if reply.limit is not None:
+        return reply.limit
+    if (error := _error_text(reply)) is not None:
+        body = endpoint.scrub(error)  # before the classifier cuts it short, maybe within the key
+        status = reply.status or 200
+        return classify_reply(status, reply.headers, body, now=time.time(), prompt=prompt)
+    if reply.exception is not None and reply.status is None:
+        return classify_exception(reply.exception, now=time.time(), prompt=prompt)
+    if reply.exception is not None and not (reader.finished or completion.is_whole):
+        cause = f"{type(reply.exception).__name__}: {reply.exception}".rstrip(": ")
+        return Fault.of("stream_cut", f"The reply broke off ({cause})")
+    if reader.fault is not None:
+        return reader.fault
+    # Gateways add an end marker to a stream that broke upstream, so it alone proves nothing.
+    vouched = completion.closed and (completion.usage_is_final or not completion.tokens)
+    if reader.is_stream and not (completion.finish or completion.is_whole or vouched):
+        return Fault.of("stream_cut", "The stream ended before the answer did")
+    return None
+
+
+def _refusals(reply: Exchange, sent: Iterable[str]) -> list[str]:
+    error = _error_text(reply)
+    if error is None or reply.limit is not None:
+        return []
+    status = reply.status or 200
+    return [name for name in sent if refuses_parameter(status, error, *requests.OPTIONAL[name])]
+
+
+def _answer(
+    reply: Exchange, fault: Fault | None, model: Model, contract: Contract, url: str
+) -> Answer:
+    completion = reply.reader.completion
+    name = "".join(filter(str.isprintable, completion.model[:1000])).strip()
+    usage = prices.read_usage(completion.usage, has_output=bool(completion.tokens))
+    cost = None
+    if usage and completion.usage_is_final and (fault is None or completion.error is not None):
+        cost = prices.cost(usage, model, url, name)
+    elif _bills_nothing(reply):
+        cost = Cost()
+    if fault is not None:
+        return Answer(fault=fault, cost=cost, model=name)
+    value, cut_off = contract.judge(completion)
+    if isinstance(value, Fault):
+        return Answer(None, value, cost, name, answered=value.outcome is Outcome.NOOP)
+    return Answer(value, None, cost, name, answered=True, cut_off=cut_off)
+
+
+def _bills_nothing(reply: Exchange) -> bool:
+    completion = reply.reader.completion
+    if reply.error_body is not None or (completion.error is not None and not completion.tokens):
+        return True
+    if reply.exception is None or reply.status is not None:
+        return False
+    if type(reply.exception).__name__ not in ("APIConnectionError", "APITimeoutError"):
+        return True  # the SDK gave up before it sent anything
+    return type(reply.exception.__cause__).__name__ in _NEVER_SENT
+
+
+def _scrubbed(answer: Answer, endpoint: Endpoint) -> Answer:
+    fault = answer.fault and answer.fault.but(message=brief(endpoint.scrub(answer.fault.message)))
+    name = endpoint.scrub(answer.model or "")[:_LONGEST_MODEL_NAME]
+    return replace(answer, fault=fault, model=name or None)

@@ -1,0 +1,182 @@
+"""Where a provider lives, and the SDK client that reaches it."""
+
+import asyncio
+import os
+import re
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+from urllib.parse import urlsplit
+
+from recloser.activities.models.exchange import bound_error_body
+from recloser.breakers.faults import Fault
+
+Protocol: TypeAlias = Literal["openai", "anthropic"]
+
+DEFAULT_URLS = {
+    "openai": "https://api.openai.com/v1",
+    "anthropic": "https://api.anthropic.com",
+    "cerebras": "https://api.cerebras.ai/v1",
+    "deepseek": "https://api.deepseek.com/v1",
+    "fireworks": "https://api.fireworks.ai/inference/v1",
+    "gemini": "https://generativelanguage.googleapis.com/v1beta/openai",
+    "groq": "https://api.groq.com/openai/v1",
+    "mistral": "https://api.mistral.ai/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+    "together": "https://api.together.xyz/v1",
+    "xai": "https://api.x.ai/v1",
+}
+_PATHS = {"openai": "/chat/completions", "anthropic": "/v1/messages"}
+_SECRET_ATTRIBUTES = ("api_key", "auth_token", "access_token", "aws_secret_key")
+# Shorter keys are placeholders such as "x", which are removed only as whole words.
+_SHORTEST_REAL_KEY = 8
+
+
+def variable(provider: str, setting: str) -> str:
+    return f"{re.sub(r'[-.]', '_', provider).upper()}_{setting}"
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    protocol: Protocol
+    client: Any = field(repr=False)
+    headers: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    async def post(self, body: dict[str, Any]) -> Any:
+        """Send once, with no time-out. Returns the HTTP response, its body unread."""
+        # What the SDKs' `with_streaming_response` sets; their typed methods follow redirects.
+        headers = {**self.headers, "X-Stainless-Raw-Response": "stream"}
+        options = {"headers": headers, "max_retries": 0, "timeout": None, "follow_redirects": False}
+        response = await self.client.post(
+            _PATHS[self.protocol],
+            cast_to=bytes,
+            body=body,
+            options=options,
+            stream=bool(body.get("stream")),
+        )
+        return response.http_response
+
+    def scrub(self, text: str) -> str:
+        for name in _SECRET_ATTRIBUTES:
+            key = getattr(self.client, name, None)
+            if isinstance(key, str) and len(key) >= _SHORTEST_REAL_KEY:
+                text = text.replace(key, "[key]")
+            elif isinstance(key, str) and key:
+                text = re.sub(rf"(?<![\w\"-]){re.escape(key)}(?![\w-])", "[key]", text)
+        return text
+
+
+class Endpoints:
+    """The user's own clients, and those made from the environment as it is at each call."""
+
+    def __init__(self, clients: Mapping[str, Any]) -> None:
+        self._given = {name: _adopt(name, client) for name, client in clients.items()}
+        self._made: dict[tuple[str, str, str], Endpoint] = {}
+        self._making = threading.Lock()
+
+    def url(self, provider: str) -> str:
+        if provider in self._given:
+            return str(self._given[provider].client.base_url)
+        return _setting(provider, "BASE_URL") or DEFAULT_URLS.get(provider.lower(), "")
+
+    def protocol(self, provider: str) -> Protocol:
+        if provider in self._given:
+            return self._given[provider].protocol
+        return "anthropic" if provider.lower() == "anthropic" else "openai"
+
+    async def find(self, provider: str) -> Endpoint | Fault:
+        found = self._given.get(provider) or self._made.get(self._settings(provider))
+        # Importing an SDK and loading certificates would stall every other activity.
+        return found or await asyncio.to_thread(self.make, provider)
+
+    def make(self, provider: str) -> Endpoint | Fault:
+        if provider in self._given:
+            return self._given[provider]
+        settings = _, url, key = self._settings(provider)
+        if complaint := _complaint(provider, url, key):
+            return Fault.of("missing_key", complaint)
+        with self._making:
+            if settings not in self._made:
+                self._made[settings] = _connect(self.protocol(provider), provider, url, key)
+            return self._made[settings]
+
+    async def close(self) -> None:
+        """Close the clients made here. The user's own are theirs to close."""
+        made, self._made = self._made, {}
+        for endpoint in made.values():
+            await endpoint.client.close()
+
+    def _settings(self, provider: str) -> tuple[str, str, str]:
+        return provider, self.url(provider), _setting(provider, "API_KEY")
+
+
+def _setting(provider: str, setting: str) -> str:
+    return os.environ.get(variable(provider, setting), "").strip()
+
+
+def _complaint(provider: str, url: str, key: str) -> str | None:
+    url_name, key_name = variable(provider, "BASE_URL"), variable(provider, "API_KEY")
+    if not url:
+        return f"{url_name} is not set on this worker; set it, and {key_name} if it needs a key"
+    if not _is_http(url):
+        return f"{url_name} on this worker is not an http:// or https:// URL"
+    if not key and url.rstrip("/") == DEFAULT_URLS.get(provider.lower()):
+        return f"{key_name} is not set on this worker"
+    if not (key.isascii() and key.isprintable()):
+        return f"{key_name} on this worker holds characters that no key has"
+    return None
+
+
+def _is_http(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        usable = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return usable and parts.scheme in ("http", "https") and url.isprintable()
+
+
+def _connect(protocol: Protocol, provider: str, url: str, key: str) -> Endpoint:
+    # Without a key of some kind the SDKs look for the vendor's own, to send it to `url`.
+    api_key = key or "no-key-is-sent"
+    unsent = [] if key else ["Authorization", "X-Api-Key"]
+    client: Any
+    omit: object
+    if protocol == "anthropic":
+        import anthropic
+
+        url = url.rstrip("/").removesuffix("/v1")
+        client, omit = anthropic.AsyncAnthropic(api_key=api_key, base_url=url), anthropic.Omit()
+    else:
+        import openai
+
+        client, omit = openai.AsyncOpenAI(api_key=api_key, base_url=url), openai.Omit()
+    headers: dict[str, Any] = {}
+    if protocol == "openai" and provider.lower() != "openai":
+        # The SDK has read these from OPENAI_* variables; they are for OpenAI alone.
+        ambient = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+        names = [line.partition(":")[0].strip() for line in ambient if ":" in line]
+        headers = dict.fromkeys([*names, "OpenAI-Organization", "OpenAI-Project"], omit)
+        headers["Authorization"] = f"Bearer {api_key}"
+    return _watched(Endpoint(protocol, client, headers | dict.fromkeys(unsent, omit)))
+
+
+def _adopt(name: str, client: Any) -> Endpoint:
+    ancestry = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(client).__mro__}
+    protocols: tuple[Protocol, ...] = ("openai", "anthropic")
+    for protocol in protocols:
+        if (protocol, "AsyncAPIClient") in ancestry:
+            return _watched(Endpoint(protocol, client))
+    raise ValueError(
+        f"providers[{name!r}] is a {type(client).__name__}; give an async client of the openai or "
+        "anthropic SDK, such as AsyncOpenAI or AsyncAnthropic"
+    )
+
+
+def _watched(endpoint: Endpoint) -> Endpoint:
+    # The SDKs offer no public way to the HTTP client that they hold.
+    hooks = endpoint.client._client.event_hooks["response"]
+    if bound_error_body not in hooks:
+        hooks.insert(0, bound_error_body)
+    return endpoint
