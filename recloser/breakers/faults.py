@@ -50,6 +50,7 @@ REASONS: dict[str, Reason] = {
     "bad_key": Reason(_ERROR, _PERSISTENT, "The provider rejects the key"),
     "forbidden": Reason(_ERROR, _PERSISTENT, "A permission, region or firewall blocks the route"),
     "model_not_found": Reason(_ERROR, _PERSISTENT, "The model is unknown or retired"),
+    "model_unavailable": Reason(_ERROR, _PERSISTENT, "The server cannot load or reach the model"),
     "wrong_endpoint": Reason(_ERROR, _PERSISTENT, "The base URL does not lead to the API"),
     "missing_key": Reason(_ERROR, _PERSISTENT, "This worker lacks the provider's key or URL"),
     "context_length": Reason(_ERROR, _FUNDAMENTAL, "The request is too long for the route"),
