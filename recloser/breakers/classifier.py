@@ -1,37 +1,112 @@
-"""Classes a provider's error reply."""
+"""Classes a provider's error by its status, headers and body together. The body outranks both."""
 
+import re
 from collections.abc import Mapping
 
-from recloser.breakers.faults import Fault
+from recloser.breakers.error_body import ErrorBody, lower_case, read_error_body
+from recloser.breakers.faults import REASONS, FailureClass, Fault
 from recloser.breakers.text import brief
+from recloser.breakers.waits import reply_time, reset_wait, stated_wait
+from recloser.breakers.wordings import IMPLIED_STATUSES, STATUSES, WORDINGS
 
-_STATUSES = {
-    401: "bad_key",
-    402: "no_credit",
-    403: "forbidden",
-    404: "model_not_found",
-    408: "timeout",
-    413: "context_length",
-    429: "throttled",
-    503: "overloaded",
-    529: "overloaded",
-}
+# A limit that takes this long to reset is a spent quota, whatever the provider calls it.
+LONGEST_THROTTLE = 900.0
+
+_LONGEST_WORDS = 6_000
+_CODE_HEADERS = ("x-amzn-errortype", "x-ms-error-code", "x-error-code")
+_URL = re.compile(r"(?<=http)s?://[^\s#]*")
+_WORD_BREAK = re.compile(r"[_-]|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_LIMIT_AND_REQUEST = re.compile(r"limit:? ([1-9]\d{0,11}),(?: used:? \d+,)? requested:? (\d{1,12})")
+_REJECTS = re.compile(
+    r"support|invalid|unknown|unrecogni[sz]ed|unexpected|unavailable|extra|must|should|require"
+    r"|not (?:\w+ )?(?:permitted|allowed|accepted|available|valid|enabled|implemented|compatible)"
+    r"|cannot|can't|incompatible|too (?:complex|large|many)|failed|error|only"
+)
+# A provider that refuses a schema often names no parameter, only the feature.
+_SCHEMA_PARAMETER = re.compile(r"response format|schema|output (?:config|format)|structured output")
+_SCHEMA_FEATURE = re.compile(
+    r"schema|structured output|json mode|response (?:format|mime type)|grammar|guided (?:json|dec)"
+)
+_ABOUT_TOOLS = re.compile(r"schema for function|tools[.\[]\d|function declarations")
 
 
 def classify_reply(
     status: int, headers: Mapping[str, str], body: object, *, now: float, prompt: str = ""
 ) -> Fault:
-    """The fault of a reply that is known to be an error."""
-    message = brief(body)
-    if "insufficient_quota" in message or "balance" in message:
-        return Fault.of("no_credit", message)
-    if "context" in message:
-        return Fault.of("context_length", message)
-    wait = headers.get("retry-after", "")
-    reason = _STATUSES.get(status, "bad_request" if 400 <= status < 500 else "server_error")
-    return Fault.of(reason, message, float(wait) if wait.isdecimal() else None)
+    """The fault of a reply that is known to be an error, even if its status is 200.
+
+    `body` is bytes, text or parsed JSON. `now` is in epoch seconds, and `prompt` is the text that
+    was sent: where the error echoes it, those words count for nothing.
+    """
+    said = read_error_body(body, prompt)
+    headers = said.headers | lower_case(headers)
+    words = _words(said, headers)
+    reason = _reason(status, headers, said, words)
+
+    now = reply_time(headers, now)
+    wait = stated_wait(headers, said, now)
+    if wait is None and reason in ("throttled", "quota_exhausted"):
+        wait = reset_wait(headers, words, now)
+    if reason == "throttled" and (wait or 0) > LONGEST_THROTTLE:
+        reason = "quota_exhausted"
+    if _wait_is_useless(reason, words, wait):
+        wait = None
+
+    explanation = ": ".join(dict.fromkeys(said.messages or said.codes)) or REASONS[reason].meaning
+    return Fault.of(reason, brief(f"HTTP {status}: {explanation}"), wait)
 
 
 def refuses_parameter(status: int, body: object, *names: str) -> bool:
-    """Whether the error says that one of these request parameters is not accepted."""
-    return status in (400, 422) and any(name in brief(body, 2000) for name in names)
+    """Whether the error says that one of these request parameters or features is not accepted."""
+    said = read_error_body(body)
+    words = _words(said, {})
+    if _reason(status, {}, said, words) not in ("bad_request", "server_error", "wrong_endpoint"):
+        return False
+    wanted = [_plain(name) for name in names if name]
+    subject = _plain("\n".join(said.parameters)) + "\n" + words
+    is_named = any(name in subject for name in wanted)
+    if not is_named and any(map(_SCHEMA_PARAMETER.search, wanted)):
+        is_named = bool(_SCHEMA_FEATURE.search(subject)) and not _ABOUT_TOOLS.search(subject)
+    return is_named and bool(_REJECTS.search(words))
+
+
+def _words(said: ErrorBody, headers: Mapping[str, str]) -> str:
+    """Everything that the provider says, spelled as the wording table expects."""
+    codes = [f"[{code}]" if code.isdigit() else code for code in said.codes]
+    codes += [headers[name].partition(":")[0] for name in _CODE_HEADERS if name in headers]
+    if headers.get("cf-mitigated") == "challenge":
+        codes.append("cf challenge")
+    statements = "\n".join(" ".join(statement.split()) for statement in said.statements)
+    return _plain("\n".join([_URL.sub(" ", statements)[:_LONGEST_WORDS], *codes]))
+
+
+def _plain(text: str) -> str:
+    return _WORD_BREAK.sub(" ", text).lower().replace("’", "'")
+
+
+def _reason(status: int, headers: Mapping[str, str], said: ErrorBody, words: str) -> str:
+    status = said.status or status
+    if status < 300 and not said.is_page:
+        status = next((code for name, code in IMPLIED_STATUSES.items() if name in words), status)
+    if (sizes := _LIMIT_AND_REQUEST.search(words)) and int(sizes[2]) > int(sizes[1]):
+        return "context_length"
+    for wording in WORDINGS:
+        if status in wording.statuses and wording.pattern.search(words):
+            return wording.reason
+    if status in STATUSES:
+        return STATUSES[status]
+    if status >= 500 or headers.get("x-should-retry") == "true":
+        return "server_error"
+    if status >= 400:
+        return "bad_request"
+    if status >= 300 or said.is_page:
+        return "wrong_endpoint"
+    return "server_error" if said.is_json else "malformed_reply"
+
+
+def _wait_is_useless(reason: str, words: str, wait: float | None) -> bool:
+    if REASONS[reason].failure_class is FailureClass.FUNDAMENTAL:
+        return True
+    # Google states the rest of the current minute, even when the quota is the day's.
+    is_googles = "resource exhausted" in words or "per day per" in words
+    return reason == "quota_exhausted" and is_googles and (wait or 0) <= 60

@@ -1,0 +1,262 @@
+"""What providers say when they fail, and the reason code that each wording means.
+
+Patterns are matched against an error's messages and codes in lower case, with `snake_case`,
+`kebab-case` and `CamelCase` split into words. A pattern begins at the start of a word, `~` stands
+for a few words of the same sentence, and `[1113]` is how a numeric code appears. The first row that
+matches wins, so the order runs from the specific to the vague.
+"""
+
+import re
+from collections.abc import Container
+from typing import NamedTuple
+
+_ANY = range(1000)
+_NOT_429 = frozenset(_ANY) - {429}
+_NOT_5XX = range(500)
+
+
+class Wording(NamedTuple):
+    reason: str
+    pattern: re.Pattern[str]
+    statuses: Container[int]
+
+
+def _row(reason: str, *patterns: str, statuses: Container[int] = _ANY) -> Wording:
+    either = "|".join(patterns).replace("~", r"(?:[^.\n]|\.(?! )){0,100}?")
+    return Wording(reason, re.compile(f"(?:(?<![a-z])|(?![a-z]))(?:{either})"), statuses)
+
+
+_SPENT = "(?:exceeded|exhausted|reached|depleted|used up|spent|hit)"
+_SHORT_WINDOW = (
+    r"(?:per |a |every |each |by |/ ?)(?:\d{1,2} ?)?(?:min(?:ute)?|sec(?:ond)?)s?\b"
+    r"|per \d{1,2} ?s\b|[io]?tpm\b|rp[ms]\b|qp[ms]\b"
+)
+_LONG_WINDOW = (
+    r"(?:per|by|a|this|each|every) (?:\d+ )?(?:hour|day|week|month)\b|\w+ ?/ ?(?:day|month)\b"
+    r"|(?:hourly|daily|weekly|monthly|today)\b|[rt]p[dh]\b|per (?:3600|86400) ?s|\d+ hours? limit"
+)
+
+WORDINGS = (
+    # The model ran, and the provider rejected what it wrote.
+    _row(
+        "schema_invalid",
+        "json validate failed|failed to (?:generate|validate) json|output parse failed",
+        "generated json does not match|model (?:produced|generated) invalid (?:content|json)",
+        "json mode couldn't be met",
+    ),
+    _row(
+        "bad_tool_call",
+        "tool use failed|failed to call a function|tool call validation failed",
+        "error parsing tool call|malformed function call|invalid tool generation",
+        "model (?:produced|generated) (?:an )?invalid (?:sequence|tool)",
+    ),
+    _row("cut_off", "could not finish the message because max tokens"),
+    _row(
+        "no_credit",
+        "(?:insufficient|not enough|out of|no|negative|run out of) "
+        "(?:account |available |remaining |prepaid |user )?(?:balance|credits?|funds)",
+        r"(?:credits?|balance|funds|wallet)\b~(?:too low|insufficient|exhausted|depleted|expired"
+        "|not enough|used up|run out|is (?:zero|empty|negative))",
+        "(?:used all|(?:have|has) any|requires more|(?:exceeded|depleted) your)~credits",
+        "can only afford|payment (?:is )?required|arrear|overdue|past due|unpaid|good standing",
+        f"(?:spend(?:ing)?|billing|credit|cost) (?:hard )?(?:limit|cap)~{_SPENT}",
+        "(?:exceed|reach|hit)~(?:spend(?:ing)?|billing|credit) (?:hard )?(?:limit|cap)",
+        "billing (?:error|not active|disabled)|billing~(?:not|to be|must be) (?:enabled|active)",
+        "billing account~(?:closed|disabled|delinquent)|positive balance|exceeded current quota",
+        f"(?<!retry )(?<!thinking )budget (?:limit )?(?:has been |is )?{_SPENT}",
+        "exceeded budget|over budget|crossed budget|insufficient user quota|key limit exceeded",
+        f"free (?:allocated quota|tier of the model|trial|credits)~(?:{_SPENT}|expired|ended)",
+        "(?:subscription|plan|trial|package) (?:has )?expired|please (?:recharge|top up)",
+        r"invalid payment instrument|\[1113\]|(?:欠费|余额不足|额度不足|额度已用尽|请充值)",
+    ),
+    _row(
+        "forbidden",
+        "(?:account|organi[sz]ation|project|workspace|team|consumer|access)~"
+        "(?:suspended|deactivated|disabled|terminated|banned|restricted|archived|not active)",
+        statuses=_NOT_5XX,
+    ),
+    _row(
+        "server_error",
+        "(?:moderation|content filter(?:ing)?|guardrail|auth\\w*) (?:service|system|server|backend)"
+        "~(?:unavailable|down|timed out|error)",
+    ),
+    _row(
+        "content_filter",
+        "content (?:management |moderation |safety )?(?:filter|policy|policies|moderation)",
+        "responsible ?ai|content exists risk|data inspection failed|prohibited content",
+        "(?:input|prompt|content|request|message|output|response|text)~flagged",
+        "(?:by|of|due to|for|triggered|failed)~safety (?:system|filter|reason|check|setting|polic)",
+        "violat~(?:usage|use|safety|content) (?:polic|guideline)|cyber policy|safety check type",
+        "(?:inappropriate|unsafe|harmful|sensitive) (?:or sensitive )?(?:content|words)",
+        "considered high risk|(?:input|output) (?:new )?sensitive|moderation blocked",
+        "(?:blocked|rejected)~(?:safety|moderation|guardrail)|requires moderation|prompt blocked",
+        r"violated guardrail|guardrail intervened|\[1301\]|(?:敏感|不安全)",
+    ),
+    # The request is larger than the whole allowance, so no wait is long enough.
+    _row(
+        "context_length",
+        "(?:request|payload|entity|body|prompt|input|message)s? (?:is |was |are )?"
+        "too (?:large|long|big)",
+        "max(?:imum)? (?:context|prompt|input|sequence|model) (?:length|window|size|len|tokens)",
+        "(?:exceed|greater|longer|larger|overflow|beyond)~context (?:length|window|size|limit)",
+        "context (?:length|window|size|limit)~(?:exceed|overflow|is full)|context overflow",
+        "(?:single|one) request~exceeds|tokens limit reached|tokens must be reduced",
+    ),
+    _row(
+        "quota_exhausted",
+        r"per day per (?:project|user)|limit:? 0(?![\d.]*\d)|terminal quota",
+        f"(?:daily|weekly|monthly) (?:\\w+ ){{0,2}}(?:limit|quota) (?:has been |is )?{_SPENT}",
+        r"\[(?:1304|1308|1310)\]",
+        statuses=_NOT_5XX,
+    ),
+    # Of two windows, the first is the one that ran out, and the second is on offer.
+    _row("throttled", rf"\A(?:(?!{_LONG_WINDOW})[\s\S])*?(?:\b|(?=/))(?:{_SHORT_WINDOW})"),
+    _row(
+        "quota_exhausted",
+        rf"(?:limit|quota|too many|allowance|allocation|exceed).{{0,200}}?\b(?:{_LONG_WINDOW})",
+        f"(?:{_LONG_WINDOW})~(?:limit|quota|allowance|allocation|cap\\b)",
+        f"usage (?:limit|cap)s?~{_SPENT}|{_SPENT}~usage (?:limit|cap)|regain access on",
+        "(?:try again|come back|resets?) (?:tomorrow|at midnight)",
+        "out of (?:extra usage|call volume)",
+        "(?:今日|当日|每日|每月|使用上限)",
+    ),
+    # Google and Alibaba throttle in the words that OpenAI uses for an empty account.
+    _row("throttled", "allocated quota exceeded|#token limit|resource (?:has been )?exhausted"),
+    _row("no_credit", "insufficient quota|exceeded your current quota|add a payment method to use"),
+    _row(
+        "bad_key",
+        "(?:invalid|incorrect|missing|wrong|no|expired|bad|malformed|revoked) (?:or \\w+ )?"
+        "(?:x )?(?:api ?key|(?:access|auth|bearer|api) token|credentials?|subscription key)",
+        "(?:api ?key|(?:access|security|auth|bearer) token|credentials?)~(?:invalid|not valid"
+        "|expired|revoked|leaked|incorrect|missing|not found|disabled|required)",
+        "authentication (?:error|fail)|unauthenticated|invalid authentication|expired token",
+        "unrecognized client|incomplete signature|invalid signature|invalid grant",
+        "令牌(?:无效|已过期)",
+    ),
+    _row(
+        "overloaded",
+        "overload|(?:over|at|no|out of|insufficient) capacity|capacity (?:exceeded|exhausted)",
+        "high (?:demand|traffic|load)|(?:server|service|model|engine|system) (?:is )?(?:too )?busy",
+        r"loading model(?!:)|(?:currently|still|is|being) load(?:ing|ed)|warming up|starting up",
+        "model (?:is )?not ready|cold start|scaled to zero|scaling up|queue (?:is )?full",
+        "(?:temporarily|service) unavailable|(?:under|for) maintenance|no healthy upstream",
+        r"no slot available|no deployments available|\[1305\]|(?:繁忙|负载已饱和)",
+    ),
+    _row(
+        "throttled",
+        "rate ?limit|too many (?:concurrent )?(?:requests|connections)|throttl|slow down",
+        "concurren~(?:limit|exceed)|wait before trying|service quota exceeded|rate exceeded",
+        r"\[130[23]\]|(?:频率|并发|限流)",
+    ),
+    _row(
+        "context_length",
+        "too many (?:total |input )?(?:text )?(?:tokens|bytes)|reduce the length|token limit",
+        "(?:token count|tokens|input length|prompt)~exceed|range of input length",
+        "max new tokens.{0,3} must be|exceed~(?:maximum|allowed) (?:size|length)",
+        "too large for model",
+        r"current length is \d+|string above max length|\[1261\]|超长",
+        statuses=_NOT_429,
+    ),
+    # One request's fault, under a status that would blame the route.
+    _row(
+        "bad_request",
+        "no endpoints found that (?:support|can handle)|roles must alternate|template error",
+        "jinja exception|system message must be|(?:image|audio) input is not supported",
+        "(?:unsupported|unknown|unrecognized|invalid) (?:request )?(?:parameter|param|field)s?:",
+        "unsupported (?:parameter|params|value)|does not support (?:tools|thinking|images)",
+        "(?:error while|failed to|unable to) (?:download|fetch)\\w* (?:the )?(?:image|file|http)",
+    ),
+    _row(
+        "bad_request",
+        r"(?:file|document|item|record|user|customer|order|thread|conversation|response|image)\b"
+        r"(?: with id)? (?:\S+ ){1,3}(?:was )?(?:not found|does not exist)|no such (?:file|key)",
+        "(?:document|item|record|user|customer|order) not found",
+        statuses={404},
+    ),
+    _row(
+        "model_unavailable",
+        "no (?:available|allowed) (?:model )?(?:provider|channel)|routing requirements",
+        "no endpoints (?:found|available)|no healthy deployments|no models? (?:are |is )?loaded",
+        "requires more system memory|(?:failed|unable) to load (?:the )?model|error loading model",
+        "unknown model architecture|requires +jinja|endpoint is paused|无可用的?渠道",
+    ),
+    _row(
+        "forbidden",
+        "(?:country|region|location|territory)~not (?:supported|available|allowed)",
+        "unsupported (?:country|region|location)|not available in your (?:country|region)",
+        "access to~not allowed|(?:not|n't) have (?:access|permission)(?! to it)|not authorized",
+        "permission (?:denied|error)|access denied|must be verified|terms acceptance",
+        "use case details|operation not allowed|you have been blocked|just a moment(?:\\.\\.\\.|…)",
+        "attention required|cf challenge|(?:web page|site|url) (?:is )?blocked",
+    ),
+    _row(
+        "model_not_found",
+        r"(?:unknown|invalid|unsupported|no such) model\b(?! (?:output|response|input|param))",
+        "not a valid model|model (?:identifier|id|name)~(?:invalid|not valid)",
+        r"(?:model|deployment|engine)s?\b~(?:not found|(?:not|n't) exist|decommissioned|retired"
+        "|has been (?:deprecated|removed|discontinued)|no longer (?:available|supported)"
+        "|end of (?:its )?life)",
+        r"model (?:\S+ ){0,6}(?:is )?(?:not (?:supported|available)|deprecated)(?:[.\n]|$)",
+        "model (?:not available|not supported|deprecated)|non serverless model",
+        r"on demand throughput isn.t supported|\[1211\]|模型不存在",
+    ),
+    _row("model_not_found", r"models?\b", statuses={404}),
+    _row(
+        "wrong_endpoint",
+        "(?:invalid|unknown|unrecognized) (?:request )?url \\(|unknown (?:url|operation)",
+        "unexpected endpoint|plain http request was sent to https|sent an http request to an https",
+        "method not allowed|(?:unsupported|invalid) api version|api version not supported",
+    ),
+    _row(
+        "timeout",
+        r"(?:request|gateway|upstream|model|read|connection|operation|stream) time(?:d)? ?out",
+        "timeout error|deadline exceeded",
+    ),
+    _row("connection", "connection (?:error|reset|refused|lost|closed)|upstream connect error"),
+    _row("server_error", "internal (?:server )?error|bad gateway|server had an error"),
+)
+
+# For an error inside a 200 or a stream, which has a type but no status.
+IMPLIED_STATUSES = {
+    "invalid request": 400,
+    "invalid argument": 400,
+    "bad request": 400,
+    "validation": 400,
+    "invalid prompt": 400,
+    "unauthorized": 401,
+    "failed precondition": 403,
+    "forbidden": 403,
+    "not found": 404,
+}
+
+# Where no wording matches. Any other 4xx is a `bad_request`, and any other 5xx a `server_error`.
+STATUSES = {
+    401: "bad_key",
+    402: "no_credit",
+    403: "forbidden",
+    404: "wrong_endpoint",
+    405: "wrong_endpoint",
+    407: "forbidden",
+    408: "timeout",
+    409: "server_error",
+    410: "model_not_found",
+    413: "context_length",
+    420: "throttled",
+    421: "connection",
+    423: "server_error",
+    424: "server_error",
+    425: "server_error",
+    426: "wrong_endpoint",
+    429: "throttled",
+    451: "forbidden",
+    498: "overloaded",
+    499: "server_error",
+    501: "wrong_endpoint",
+    503: "overloaded",
+    504: "timeout",
+    505: "wrong_endpoint",
+    511: "forbidden",
+    522: "timeout",
+    524: "timeout",
+    529: "overloaded",
+}
