@@ -1,0 +1,75 @@
+"""Memories, their ids, and the checks that the memory contracts share."""
+
+import hashlib
+import re
+from collections.abc import Collection, Iterable
+from typing import Literal
+
+from pydantic import ConfigDict
+
+from recloser.breakers.terms import terms
+from recloser.breakers.values import Frozen
+
+# What may not touch a cited id: more of a word, directly or through a joining mark.
+_WORD = r"[0-9A-Za-z_\u00c0-\u052f]"
+_TOKEN_START = re.compile(rf"(?<!{_WORD})(?<!{_WORD}[-./])(?!(?<=\d,)\d{{3}}\b|(?<=\d:)\d)")
+_TOKEN_END = re.compile(rf"(?![-./]?{_WORD})(?!(?<=\d)(?:,\d{{3}}\b|:\d))")
+
+_FILLER = frozenset(
+    terms(
+        "a an and are as at be by for from has have he her his i in is it my of on or s she that "
+        "the their they this to was were will with you your user customer"
+    )
+)
+
+
+class Memory(Frozen):
+    """`score` says how well it matched a query. Higher is better, within one search."""
+
+    id: str
+    text: str
+    score: float = 0.0
+
+
+class Item(Frozen):
+    """One text of a batch that a model is given."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, from_attributes=True)
+
+    id: str
+    text: str
+
+
+def digest(text: str) -> str:
+    """The id of a memory that was given none, and the mark of an observed transcript."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
+
+
+def cited_ids(ids: Iterable[str], output_text: str) -> list[str]:
+    """Those ids that stand in the output as whole tokens: "1" is not in "12" or "1.5"."""
+    return [id for id in dict.fromkeys(ids) if id and _stands_in(output_text, id)]
+
+
+def id_mismatch(cited: Collection[str], given: Collection[str]) -> str | Literal[False]:
+    """The reason code, unless every given id is cited exactly once."""
+    if set(cited) - set(given):
+        return "invented_ids"
+    if len(set(cited)) < len(cited):
+        return "duplicate_ids"
+    return "missing_ids" if set(given) - set(cited) else False
+
+
+def is_grounded(text: str, source: str) -> bool:
+    """Whether a third of the text's telling words are in the source: paraphrase, not invention."""
+    words = set(terms(text))
+    telling = (words - _FILLER) or words
+    return bool(telling) and 3 * len(telling.intersection(terms(source))) >= len(telling)
+
+
+def _stands_in(text: str, id: str) -> bool:
+    at = text.find(id)
+    while at >= 0:
+        if _TOKEN_START.match(text, at) and _TOKEN_END.match(text, at + len(id)):
+            return True
+        at = text.find(id, at + 1)
+    return False
