@@ -22,6 +22,8 @@ from recloser.breakers.text import brief
 
 # The HTTP client's errors from before a request is written, by name: it is imported late.
 _NEVER_SENT = {"ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError"}
+# These may echo the request, and so name its parameters without refusing them.
+_NOT_ABOUT_PARAMETERS = {"context_length", "content_filter", "throttled", "reply_too_large"}
 _LONGEST_MODEL_NAME = 100
 
 
@@ -97,17 +99,15 @@ class Models:
             if endpoint.protocol == "anthropic":
                 body = requests.anthropic_body(model, contract, messages, max_tokens)
             else:
-                body = requests.openai_body(model, contract, messages, max_tokens, url)
+                body = requests.openai_body(model, contract, messages, max_tokens, endpoint)
             prompt = words_of(messages)
         except Exception as error:
             complaint = f"The argument cannot be sent: {type(error).__name__}: {error}"
             return Answer(fault=Fault.of("bad_request", brief(complaint)), cost=Cost())
 
         reply = await exchange(partial(endpoint.post, body | extras), model)
-        if reply.exception is None or reply.status is not None:
-            reply.reader.end()
         fault = _failure(reply, endpoint, prompt)
-        if fault and (names := _refusals(reply, extras)):
+        if fault and fault.reason not in _NOT_ABOUT_PARAMETERS and (names := _named(reply, extras)):
             refused.update(names)
             fault = Fault.of("schema_refused", fault.message)
         return _scrubbed(_answer(reply, fault, model, contract, url), endpoint)
@@ -130,26 +130,32 @@ def _failure(reply: Exchange, endpoint: Endpoint, prompt: str) -> Fault | None:
     if reply.limit is not None:
         return reply.limit
     if (error := _error_text(reply)) is not None:
-        body = endpoint.scrub(error)  # before the classifier cuts it short, maybe within the key
+        # Before the classifier cuts it short, perhaps in the middle of the key.
+        body = endpoint.scrub(error, placeholders=False)
         status = reply.status or 200
         return classify_reply(status, reply.headers, body, now=time.time(), prompt=prompt)
     if reply.exception is not None and reply.status is None:
         return classify_exception(reply.exception, now=time.time(), prompt=prompt)
-    if reply.exception is not None and not (reader.finished or completion.is_whole):
+    is_all_here = reader.finished or (completion.is_whole and not reader.is_stream)
+    if reply.exception is not None and not is_all_here:
         cause = f"{type(reply.exception).__name__}: {reply.exception}".rstrip(": ")
         return Fault.of("stream_cut", f"The reply broke off ({cause})")
     if reader.fault is not None:
         return reader.fault
+    if completion.is_damaged:
+        return Fault.of("malformed_reply", "The answer's content is not text")
     # Gateways add an end marker to a stream that broke upstream, so it alone proves nothing.
     vouched = completion.closed and (completion.usage_is_final or not completion.tokens)
-    if reader.is_stream and not (completion.finish or completion.is_whole or vouched):
+    in_pieces = reader.is_stream or (completion.tokens and not completion.is_whole)
+    if in_pieces and not (completion.finish or vouched):
         return Fault.of("stream_cut", "The stream ended before the answer did")
     return None
 
 
-def _refusals(reply: Exchange, sent: Iterable[str]) -> list[str]:
+def _named(reply: Exchange, sent: Iterable[str]) -> list[str]:
+    """The optional parameters that the error refuses."""
     error = _error_text(reply)
-    if error is None or reply.limit is not None:
+    if error is None:
         return []
     status = reply.status or 200
     return [name for name in sent if refuses_parameter(status, error, *requests.OPTIONAL[name])]
@@ -164,7 +170,7 @@ def _answer(
     cost = None
     if usage and completion.usage_is_final and (fault is None or completion.error is not None):
         cost = prices.cost(usage, model, url, name)
-    elif _bills_nothing(reply):
+    elif fault and _bills_nothing(reply, fault):
         cost = Cost()
     if fault is not None:
         return Answer(fault=fault, cost=cost, model=name)
@@ -174,10 +180,12 @@ def _answer(
     return Answer(value, None, cost, name, answered=True, cut_off=cut_off)
 
 
-def _bills_nothing(reply: Exchange) -> bool:
+def _bills_nothing(reply: Exchange, fault: Fault) -> bool:
     completion = reply.reader.completion
-    if reply.error_body is not None or (completion.error is not None and not completion.tokens):
+    if reply.error_body is not None:
         return True
+    if completion.error is not None:
+        return not completion.tokens and fault.reason != "malformed_reply"
     if reply.exception is None or reply.status is not None:
         return False
     if type(reply.exception).__name__ not in ("APIConnectionError", "APITimeoutError"):

@@ -34,7 +34,8 @@ class Completion:
         self.tokens = 0  # pieces of output so far, reasoning included
         self.size = 0
         self.closed = False  # the end marker came
-        self.is_whole = False  # it came in one piece
+        self.is_whole = False  # it came as a message, not as deltas
+        self.is_damaged = False  # something else stood where text belongs
         self._tokens_at_usage = -1
         self._open_calls: dict[int | None, Call] = {}
 
@@ -59,7 +60,7 @@ class Completion:
                 self._stop(as_object(event.get("delta")))
             case "message_stop":
                 self.closed = True
-            case kind if "choices" not in event and (kind == "message" or "stop_reason" in event):
+            case _ if "choices" not in event and event.keys() & {"stop_reason", "role"}:
                 self.is_whole = True
                 self._content(event.get("content"))
                 self._stop(event)
@@ -92,11 +93,12 @@ class Completion:
 
     def _note(self, source: Json) -> None:
         self.model = _string(source.get("model")) or self.model
-        if usage := as_object(source.get("usage")):
+        usage = as_object(source.get("usage"))
+        if any(count for count in usage.values() if not isinstance(count, dict)):
             # Anthropic's closing usage may hold only what has changed since the opening one.
             kept = self.usage if source.get("type") == "message_delta" else {}
             self.usage = kept | {key: value for key, value in usage.items() if value}
-            self._tokens_at_usage = self.tokens if self.usage else -1
+            self._tokens_at_usage = self.tokens
 
     def _stop(self, source: Json) -> None:
         self.finish = _string(source.get("stop_reason")) or self.finish
@@ -107,9 +109,10 @@ class Completion:
         message = as_object(choice.get("delta"))
         is_whole = not message and bool(as_object(choice.get("message")))
         if is_whole:
+            message, self.is_whole = choice["message"], True
             # Where a stream ends by repeating its whole message, that replaces the pieces.
-            message, self.is_whole = choice["message"], not self.tokens
-            self.text = [] if message.get("content") else self.text
+            if _string(message.get("content")).startswith("".join(self.text)):
+                self.text = []
             self.calls = [] if message.get("tool_calls") else self.calls
         self._content(message.get("content") if message else choice.get("text"))
         self._add(self.refusal, message.get("refusal"))
@@ -173,6 +176,8 @@ class Completion:
             pieces.append(piece)
             self.tokens += 1
             self.size += len(piece)
+        elif piece not in (None, "") and pieces is self.text:
+            self.is_damaged = True
 
 
 def as_object(value: Any) -> Json:

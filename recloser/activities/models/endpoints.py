@@ -43,6 +43,10 @@ class Endpoint:
     client: Any = field(repr=False)
     headers: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
+    @property
+    def is_azure(self) -> bool:
+        return any(kind.__name__ == "AsyncAzureOpenAI" for kind in type(self.client).__mro__)
+
     async def post(self, body: dict[str, Any]) -> Any:
         """Send once, with no time-out. Returns the HTTP response, its body unread."""
         # What the SDKs' `with_streaming_response` sets; their typed methods follow redirects.
@@ -57,13 +61,13 @@ class Endpoint:
         )
         return response.http_response
 
-    def scrub(self, text: str) -> str:
+    def scrub(self, text: str, *, placeholders: bool = True) -> str:
         for name in _SECRET_ATTRIBUTES:
             key = getattr(self.client, name, None)
             if isinstance(key, str) and len(key) >= _SHORTEST_REAL_KEY:
                 text = text.replace(key, "[key]")
-            elif isinstance(key, str) and key:
-                text = re.sub(rf"(?<![\w\"-]){re.escape(key)}(?![\w-])", "[key]", text)
+            elif isinstance(key, str) and key and placeholders:
+                text = re.sub(rf"(?<![\w-]){re.escape(key)}(?![\w-])", "[key]", text)
         return text
 
 
@@ -164,6 +168,9 @@ def _connect(protocol: Protocol, provider: str, url: str, key: str) -> Endpoint:
 
 def _adopt(name: str, client: Any) -> Endpoint:
     ancestry = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(client).__mro__}
+    if ("anthropic", "AsyncAnthropicBedrock") in ancestry:
+        # With any middleware, the SDK turns AWS's binary frames into server-sent events.
+        client = client.with_middleware(_pass_on)
     protocols: tuple[Protocol, ...] = ("openai", "anthropic")
     for protocol in protocols:
         if (protocol, "AsyncAPIClient") in ancestry:
@@ -172,6 +179,10 @@ def _adopt(name: str, client: Any) -> Endpoint:
         f"providers[{name!r}] is a {type(client).__name__}; give an async client of the openai or "
         "anthropic SDK, such as AsyncOpenAI or AsyncAnthropic"
     )
+
+
+async def _pass_on(request: Any, call_next: Any) -> Any:
+    return await call_next(request)
 
 
 def _watched(endpoint: Endpoint) -> Endpoint:

@@ -34,11 +34,11 @@ _current: ContextVar[Exchange | None] = ContextVar("recloser_exchange", default=
 
 async def bound_error_body(response: Any) -> None:
     """An HTTP client's hook that reads an error's body before the SDK can, which has no limit."""
-    exchange = _current.get()
-    if exchange is None:
+    result = _current.get()
+    if result is None:
         return
-    exchange.status, exchange.headers = response.status_code, dict(response.headers)
-    exchange.error_body = None
+    result.status, result.headers = response.status_code, dict(response.headers)
+    result.error_body = None
     if response.is_success:
         return
     body = bytearray()
@@ -49,10 +49,10 @@ async def bound_error_body(response: Any) -> None:
                     body += chunk
                     if len(body) > MAX_BODY:
                         what = f"The body of an HTTP {response.status_code}"
-                        exchange.limit = too_large(what, MAX_BODY)
+                        result.limit = too_large(what, MAX_BODY)
                         break
     finally:
-        exchange.error_body = response._content = bytes(body)
+        result.error_body = response._content = bytes(body)
     await response.aclose()
 
 
@@ -80,6 +80,7 @@ async def exchange(send: Callable[[], Awaitable[Any]], model: Model) -> Exchange
             )
     finally:
         _current.reset(token)
+    result.reader.end()
     return result
 
 

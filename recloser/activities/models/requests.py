@@ -8,7 +8,7 @@ from contextlib import suppress
 from recloser.activities.models import schemas
 from recloser.activities.models.completion import Json
 from recloser.activities.models.contract import Contract
-from recloser.activities.models.endpoints import Protocol
+from recloser.activities.models.endpoints import Endpoint, Protocol
 from recloser.activities.models.messages import for_anthropic, rename_calls
 from recloser.breakers.routes import Model
 
@@ -62,14 +62,17 @@ def extras(protocol: Protocol, model: Model, contract: Contract, without: Collec
 
 
 def openai_body(
-    model: Model, contract: Contract, messages: list[Json], max_tokens: int, url: str
+    model: Model, contract: Contract, messages: list[Json], max_tokens: int, endpoint: Endpoint
 ) -> Json:
-    provider = model.provider.lower()
+    provider, url = model.provider.lower(), str(endpoint.client.base_url)
     is_mistral = provider == "mistral" or url.startswith("https://api.mistral.ai/")
     rename_calls(messages, r"[A-Za-z0-9]{9}" if is_mistral else r".{1,40}")
-    is_openai = provider in ("openai", "azure") or _OPENAI_HOST.match(f"{url}/")
-    is_new = is_openai or _REJECTS_MAX_TOKENS.match(model.model)
-    body = {"messages": messages, "max_completion_tokens" if is_new else "max_tokens": max_tokens}
+    is_openai = provider in ("openai", "azure") or endpoint.is_azure or _OPENAI_HOST.match(url)
+    is_renamed = is_openai or _REJECTS_MAX_TOKENS.match(model.model)
+    body = {
+        "messages": messages,
+        "max_completion_tokens" if is_renamed else "max_tokens": max_tokens,
+    }
     tools = [{"type": "function", "function": tool.function} for tool in contract.tools.values()]
     return _with_shared(body, model, tools)
 
