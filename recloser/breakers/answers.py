@@ -82,8 +82,9 @@ def _read_into(found: list[Found], text: str, start: int) -> int:
     if flat := _FLAT_BRACKETS.match(text, start):
         try:
             found.append(Found(read_value(flat[0])[0], start, flat.end()))
-        except BrokenJson:  # prose, such as "[1 of 2]"
-            return flat.end()
+        except BrokenJson:
+            if "," in flat[0]:  # without one it is prose, such as "[1 of 2]"
+                raise
         return flat.end()
     value, end = read_value(text, start)
     if _MORE_MEMBERS.match(text, end):

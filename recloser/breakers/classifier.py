@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from recloser.breakers.echoes import without_names
 from recloser.breakers.error_body import ErrorBody, lower_case, read_error_body
 from recloser.breakers.faults import REASONS, FailureClass, Fault
 from recloser.breakers.text import brief
@@ -25,7 +26,8 @@ _REJECTS = re.compile(
 # A provider that refuses a schema often names no parameter, only the feature.
 _SCHEMA_PARAMETER = re.compile(r"response format|schema|output (?:config|format)|structured output")
 _SCHEMA_FEATURE = re.compile(
-    r"schema|structured output|json mode|response (?:format|mime type)|grammar|guided (?:json|dec)"
+    r"schema|structured output|json mode|(?:response|output) format|response mime type"
+    r"|grammar|guided (?:json|decoding)"
 )
 _ABOUT_TOOLS = re.compile(r"schema for function|tools[.\[]\d|function declarations")
 
@@ -63,7 +65,10 @@ def refuses_parameter(status: int, body: object, *names: str) -> bool:
     if _reason(status, {}, said, words) not in ("bad_request", "server_error", "wrong_endpoint"):
         return False
     wanted = [_plain(name) for name in names if name]
-    subject = _plain("\n".join(said.parameters)) + "\n" + words
+    # In "Unsupported value: stream_options", the name stands where an echo would.
+    endings = [message.rpartition(": ")[2] for message in said.messages]
+    names_given = [*said.parameters, *(ending for ending in endings if " " not in ending)]
+    subject = _plain("\n".join([*names_given, *said.statements, *said.codes]))
     is_named = any(name in subject for name in wanted)
     if not is_named and any(map(_SCHEMA_PARAMETER.search, wanted)):
         is_named = bool(_SCHEMA_FEATURE.search(subject)) and not _ABOUT_TOOLS.search(subject)
@@ -76,7 +81,7 @@ def _words(said: ErrorBody, headers: Mapping[str, str]) -> str:
     codes += [headers[name].partition(":")[0] for name in _CODE_HEADERS if name in headers]
     if headers.get("cf-mitigated") == "challenge":
         codes.append("cf challenge")
-    statements = "\n".join(" ".join(statement.split()) for statement in said.statements)
+    statements = "\n".join(" ".join(without_names(each).split()) for each in said.statements)
     return _plain("\n".join([_URL.sub(" ", statements)[:_LONGEST_WORDS], *codes]))
 
 
@@ -86,13 +91,17 @@ def _plain(text: str) -> str:
 
 def _reason(status: int, headers: Mapping[str, str], said: ErrorBody, words: str) -> str:
     status = said.status or status
+    if not 400 <= status < 500:  # a gateway's own status, around its upstream's
+        status = said.mentioned_status or status
     if status < 300 and not said.is_page:
         status = next((code for name, code in IMPLIED_STATUSES.items() if name in words), status)
     if (sizes := _LIMIT_AND_REQUEST.search(words)) and int(sizes[2]) > int(sizes[1]):
         return "context_length"
     for wording in WORDINGS:
         if status in wording.statuses and wording.pattern.search(words):
-            return wording.reason
+            # A page about content comes from a firewall, which has not read the prompt.
+            is_firewall = said.is_page and wording.reason == "content_filter"
+            return "forbidden" if is_firewall else wording.reason
     if status in STATUSES:
         return STATUSES[status]
     if status >= 500 or headers.get("x-should-retry") == "true":

@@ -17,8 +17,9 @@ from recloser.breakers.validation import Misfit, describe, fit, is_schema, parts
 _MOST_VALUES = 50
 _FLOOD = 8
 _INTRODUCES_AN_EXAMPLE = re.compile(
-    r"(?:(?:would|might|could|should) look|for (?:example|instance|reference)|e\.g\.|such as"
-    r"|(?:an?|the) (?:example|sample|template)|(?:example|template)(?: \w+)?:)[^.!?]{0,60}$"
+    r"(?:(?:would|will|might|could|should) look|for (?:example|instance|reference)"
+    r"|an? (?:example|sample|template)|(?:example|template)(?: \w+)?:)[^.!?]{0,60}$"
+    r"|(?:e\.g\.|such as|something like)[\s,:`]*(?:json\s*)?$"
     r"|\bI(?: cannot| can[’']t| won[’']t|(?: am|[’']m) (?:unable|not able) to) "
     r"(?:help|assist|classify|answer|comply|do that|provide|process|complete)",
     re.IGNORECASE,

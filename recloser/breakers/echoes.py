@@ -4,20 +4,21 @@ import re
 
 _GONE = " … "
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
-_ESCAPED_SPACE = re.compile(r"\\+[nrt]")
+_ESCAPED_SPACE = re.compile(r"\\{1,4}[nrt]")
 _OPENS_A_QUOTATION = re.compile(r"""(?:[:=："'`“‘«(\[<…]|\.\.\.)\s*$""")
 # Shorter runs of words are shared by chance, unless they are set off as a quotation.
 _SHORTEST_ECHO = 4
 
 # An apostrophe inside a word neither opens nor closes; a quotation that was cut runs to the end.
 _QUOTATION = re.compile(
-    r"""(?P<providers>(?:["']\w*(?:message|msg|detail|error)["']\s?:|\b(?:message|desc|error)\s?="""
-    r"""|\b(?:error|returned|said):)\s?)?"""
+    r"""(?P<providers>(?:["']\w*(?:message|msg|detail|error|code|type|status|id)["']\s?:"""
+    r"""|\b(?:message|desc|error)\s?=|\b(?:error|returned|said):|\bquota metric|\band limit)\s?)?"""
     r"""(?P<quoted>"(?:[^"\\]|\\.)*+"?|(?<!\w)'(?:[^'\\]|\\.|(?<=\w)'(?=\w))*+'?"""
     r"""|`++[^`]*+`*|“[^”]*+”?|‘(?:[^’]|’(?=\w))*+’?|«[^»]*+»?|「[^」]*+」?)""",
     re.DOTALL | re.IGNORECASE,
 )
 _ONE_NAME = re.compile(r".?[!-~]*.?")
+_REJECTED = re.compile(r"\W* (?:is (?:not|invalid|an invalid)|could not|cannot)\b")
 
 # What follows one of these is the request, though no quotes say so.
 _INTRODUCES_THE_REQUEST = re.compile(
@@ -25,8 +26,11 @@ _INTRODUCES_THE_REQUEST = re.compile(
     r"|\b(?:input|prompt|content|text|query|payload|(?<!response )(?<!error )body"
     r"|(?:user|your|last|offending|original) (?:message|request)|got|received|near|value)"
     r"(?: (?:was|is|begins|starts|starting|beginning)(?: with)?)?\s?[:=]"
+    r"(?! (?:your|the) (?:prompt|input|request|content) |\s?we\b)"
     r"|\b(?:invalid|malformed|unsupported|unexpected|(?:not|to) (?:parse|process|decode|tokenize))"
-    r" (?:[\w.\[\]]+ ){0,4}(?:messages?|role|characters?|\w+\[\d+\][\w.]*|\d+):",
+    r" (?:[\w.\[\]]+ ){0,4}(?:messages?|role|characters?|\w+\[\d+\][\w.]*|\d+):"
+    # No provider speaks in the first person singular.
+    r"|(?:^|[:.])(?=[^:.]{0,200}?(?<![\w/-])(?:(?-i:I)|my)[ '’])",
     re.IGNORECASE,
 )
 
@@ -49,10 +53,14 @@ def without_prompt(message: str, prompt: str) -> str:
         set_off = bool(_OPENS_A_QUOTATION.search(message[max(0, start - 4) : start]))
         is_whole = length > 0 and prompt.split(maxsplit=length) == words[first : first + length]
         enough = 2 if set_off else _SHORTEST_ECHO
-        if (set_off or first > 1) and (is_whole or length >= enough):
+        if not is_whole and length < enough:
+            first += 1
+            continue
+        end = spans[first + length - 1].end()
+        if set_off or first > 1 or (is_whole and _REJECTED.match(message, end)):
             kept.append(message[kept_to:start])
-            kept_to = spans[first + length - 1].end()
-        first += max(length, 1) if length >= enough or is_whole else 1
+            kept_to = end
+        first += length
     return _GONE.join([*kept, message[kept_to:]])
 
 
@@ -68,6 +76,13 @@ def without_quotations(message: str) -> str:
     unquoted = _QUOTATION.sub(_unless_quoted, message)
     introduction = _INTRODUCES_THE_REQUEST.search(unquoted)
     return unquoted[: introduction.end()] if introduction else unquoted
+
+
+def without_names(statement: str) -> str:
+    """The statement without its quoted names either: a tool may be called "daily_quota"."""
+    return _QUOTATION.sub(
+        lambda found: found[0] if found["providers"] or found[0][0] == "`" else _GONE, statement
+    )
 
 
 def _unless_quoted(found: re.Match[str]) -> str:

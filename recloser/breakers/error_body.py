@@ -49,6 +49,7 @@ class ErrorBody:
     waits: dict[str, object] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)  # an upstream's, passed on in the body
     status: int | None = None  # the innermost HTTP status that the body names
+    mentioned_status: int | None = None  # one that only a message names
     is_page: bool = False
     is_json: bool = False
 
@@ -114,15 +115,12 @@ class _Reader:
         if not isinstance(code, str):
             return
         if re.fullmatch("[45][0-9][0-9]", code):
-            self._status(int(code), depth)
+            if depth > self._status_depth:
+                self.found.status, self._status_depth = int(code), depth
         elif " " in code:
             self._text(code, depth)
         elif len(self.found.codes) < 50:
             self.found.codes.append(code[:120])
-
-    def _status(self, status: int, depth: int) -> None:
-        if depth > self._status_depth:
-            self.found.status, self._status_depth = status, depth
 
     def _text(self, text: str, depth: int) -> None:
         if len(self.found.messages) >= _MOST_MESSAGES:
@@ -138,7 +136,7 @@ class _Reader:
             self.found.messages.append(message)
             self.found.statements.append(statement)
             if status := _STATUS_IN_TEXT.search(statement):
-                self._status(int(status[1]), depth - 1)
+                self.found.mentioned_status = int(status[1])
         if wrapped is not None:
             self.visit("", wrapped, depth + 1)
 

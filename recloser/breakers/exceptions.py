@@ -19,7 +19,6 @@ _CLASS_NAMES = {
     "no_credit": "ModelQuotaExceededError",
     "throttled": r"\w*RateLimit(Exceeded)?Error|ConcurrencyLimitExceeded",
     "overloaded": "ModelUnavailableError",
-    "server_error": "ModelServerError|RetryableError",
     "bad_key": "ModelAuthenticationError",
     "missing_key": "(No|Partial)?CredentialsError",
     "model_not_found": "ModelNotFoundError",
@@ -27,13 +26,14 @@ _CLASS_NAMES = {
     "null_output": "ModelEmptyResponseError",
     "bad_tool_call": "ToolRetriesExceeded",
     "malformed_reply": "APIResponseValidationError|ModelInvalidResponseError|DecodingError"
-    "|ContentDecodingError|ContentTypeError|BadStatusLine",
+    "|ContentDecodingError|ContentTypeError",
     "schema_invalid": "UnexpectedModelBehavior",
     "timeout": r"\w*Timeout(Error|Exception)?|DeadlineExceeded",
     "wrong_endpoint": "UnsupportedProtocol|TooManyRedirects",
     "stream_cut": "IncompleteRead(Error)?|ChunkedEncodingError|ClientPayloadError",
     "connection": r"\w*Connection(Closed)?Error|NetworkError|RemoteProtocolError|ProxyError"
-    "|SSLError|gaierror",
+    "|SSLError|BadStatusLine|gaierror",
+    "server_error": "ModelServerError|RetryableError|ModelAPIError",
 }
 _NO_NETWORK = {errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH}
 _HTTP_CLIENTS = {"openai", "anthropic", "httpx", "httpx2", "requests", "aiohttp"}
@@ -68,17 +68,18 @@ class _Search:
         return self._own(error) or self.fault(_cause(error))
 
     def _own(self, error: BaseException) -> Fault | None:
-        status = _status(error)
-        if status is None or status < 300:
-            if reason := _reason_by_kind(error):
+        status, body = _status(error) or 200, _body(error)
+        if status < 300:
+            # An SDK keeps the `error` of a 200 as an extra field of the completion.
+            if inner := _get(error, "body", "error"):
+                body = {"error": inner}
+            elif reason := _reason_by_kind(error):
                 return _described(reason, error)
             # The SDKs raise their base class for an error event in a stream.
-            if not ({"APIError", "EventStreamError"} & _class_names(error) and _body(error)):
+            elif not (body and "APIError" in _class_names(error)):
                 return None
-        body = _body(error) or _get(error, "message") or brief(error, 2000)
-        return classify_reply(
-            status or 200, _headers(error), body, now=self._now, prompt=self._prompt
-        )
+        body = body or _get(error, "message") or brief(error, 2000)
+        return classify_reply(status, _headers(error), body, now=self._now, prompt=self._prompt)
 
     def _of_application_error(self, error: BaseException) -> Fault:
         if _get(error, "non_retryable"):
@@ -132,14 +133,11 @@ def _cause(error: BaseException) -> BaseException | None:
 
 
 def _status(error: BaseException) -> int | None:
-    statuses = [
-        _get(error, "status_code"),
-        _get(error, "response", "status_code"),
-        _get(error, "response", "ResponseMetadata", "HTTPStatusCode"),
-    ]
+    paths = ["status_code", "response.status_code", "response.ResponseMetadata.HTTPStatusCode"]
     # These names are too common to mean HTTP by themselves.
     if any(_get(error, sign) is not None for sign in ("headers", "response", "details", "body")):
-        statuses += [_get(error, "status"), _get(error, "code"), _get(error, "response", "status")]
+        paths += ["status", "code", "response.status"]
+    statuses = (_get(error, *path.split(".")) for path in paths)
     return next((int(s) for s in statuses if isinstance(s, int) and 200 <= s < 600), None)
 
 

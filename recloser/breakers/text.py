@@ -39,7 +39,7 @@ _HARMFUL = re.compile(
 _INVISIBLE = re.compile(r"[\u200b\u2060\ufeff]")
 _MARKUP = re.compile(r"[\\`*_\[\]<>&#|~!$]|^[-+=]|(?<=\d)[.)](?= |$)")
 # GFM finds bare links after it has undone escapes, so only a code span keeps them plain.
-_LINK_LIKE = re.compile(r"://|www\.|\w@\w|:\w+:", re.IGNORECASE)
+_LINK_LIKE = re.compile(r"://|www\.|\S@\w|:[a-z_]+:", re.IGNORECASE)
 
 
 def brief(text: object, limit: int = 300) -> str:

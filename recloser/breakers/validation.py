@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 _SCALAR_WRAPPERS = {"value", "answer", "result", "output", "response", "label"}
-_NOT_A_WRAPPER = re.compile(r"error|example|sample|schema|draft|input|default|^not|refus", re.I)
+_NOT_A_WRAPPER = re.compile(r"error|example|sample|schema|draft|input|default|^not$|refus", re.I)
 _NUMBER_ERRORS = {"int_type", "float_type", "decimal_type", "time_delta_type"}
 
 

@@ -22,14 +22,16 @@ _SPAN = rf"(?:{_PART.pattern}(?:,? (?:and )?)?){{1,4}}"
 _MOMENT = (
     r"\d{4}-\d\d-\d\d(?:(?:T| | at )\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z| UTC| ?[+-]\d\d:?\d\d))?"
 )
+_CLOCK = r"(\d{1,4}):(\d\d):(\d\d)"
 _ASKS = (
     r"(?:(?:try|retry)(?:ing)?(?: again| (?:your|the) request)?(?: in| after)?|retry[-_]after"
-    r"|wait(?: for)?|(?:resets?|available|ready|back|refresh(?:es)?|access)(?: again)?"
-    r" (?:in|after|at|on)|back off(?: for)?|请在?|等待)"
+    r"|wait(?: for)?|(?:resets?|available|ready|back|refresh(?:es)?|replenished|access)"
+    r"(?: again)? (?:in|after|at|on)|back off(?: for)?|请在?|等待)"
     r"[:= ]{0,2}(?:about |approximately |around |at least |~)?"
 )
 _WAIT_IN_TEXT = re.compile(
-    rf"{_ASKS}(?P<wait>{_MOMENT}(?! ?\d)|{_SPAN})|retry[-_ ]after[:= ]{{1,2}}(?P<bare>\d{{1,9}})\b",
+    rf"{_ASKS}(?P<wait>{_MOMENT}(?! ?\d)|{_SPAN}|(?<=in ){_CLOCK})"
+    r"|retry[-_ ]after[:= ]{1,2}(?P<bare>\d{1,9})\b(?![-:])",
     re.IGNORECASE,
 )
 
@@ -107,6 +109,8 @@ def _seconds(value: object, now: float, unit: float = 1.0) -> float | None:
     text = value[:200].strip()
     if re.fullmatch(_SPAN, text.removesuffix(" and").rstrip(","), re.IGNORECASE):
         return _bounded(sum(_part(*part) for part in _PART.findall(text)))
+    if clock := re.fullmatch(_CLOCK, text):
+        return _bounded(int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3]))
     if re.fullmatch(r"\d+(?:, ?\d+)+", text):  # a header that was sent twice
         return _bounded(max(map(float, text.split(","))) * unit)
     moment = _moment(text)

@@ -51,15 +51,17 @@ WORDINGS = (
         "model (?:produced|generated) (?:an )?invalid (?:sequence|tool)",
     ),
     _row("cut_off", "could not finish the message because max tokens"),
+    _row("throttled", "in flight (?:budget|requests)"),
     _row(
         "no_credit",
-        "(?:insufficient|not enough|out of|no|negative|run out of) "
+        "(?:insufficient|not enough|out of|(?<!with )no|negative|run out of) "
         "(?:account |available |remaining |prepaid |user )?(?:balance|credits?|funds)",
         r"(?:credits?|balance|funds|wallet)\b~(?:too low|insufficient|exhausted|depleted|expired"
         "|not enough|used up|run out|is (?:zero|empty|negative))",
         "(?:used all|(?:have|has) any|requires more|(?:exceeded|depleted) your)~credits",
-        "can only afford|payment (?:is )?required|arrear|overdue|past due|unpaid|good standing",
-        f"(?:spend(?:ing)?|billing|credit|cost) (?:hard )?(?:limit|cap)~{_SPENT}",
+        "can only afford|payment (?:method )?(?:is )?required|arrear|overdue|past due|unpaid",
+        "good standing",
+        f"(?:spend(?:ing)?|billing|credit|cost) (?:hard )?(?:limit|cap)~{_SPENT}|spend alert",
         "(?:exceed|reach|hit)~(?:spend(?:ing)?|billing|credit) (?:hard )?(?:limit|cap)",
         "billing (?:error|not active|disabled)|billing~(?:not|to be|must be) (?:enabled|active)",
         "billing account~(?:closed|disabled|delinquent)|positive balance|exceeded current quota",
@@ -71,8 +73,9 @@ WORDINGS = (
     ),
     _row(
         "forbidden",
-        "(?:account|organi[sz]ation|project|workspace|team|consumer|access)~"
-        "(?:suspended|deactivated|disabled|terminated|banned|restricted|archived|not active)",
+        "(?:account|organi[sz]ation|project|workspace|team|consumer|(?:your|api) access)~"
+        "(?<!temporarily )(?:suspended|deactivated|disabled|terminated|banned|restricted|archived)",
+        "account (?:is )?(?:not active|inactive|locked)|must be verified|blocked api access",
         statuses=_NOT_5XX,
     ),
     _row(
@@ -99,12 +102,13 @@ WORDINGS = (
         "too (?:large|long|big)",
         "max(?:imum)? (?:context|prompt|input|sequence|model) (?:length|window|size|len|tokens)",
         "(?:exceed|greater|longer|larger|overflow|beyond)~context (?:length|window|size|limit)",
-        "context (?:length|window|size|limit)~(?:exceed|overflow|is full)|context overflow",
+        "context (?:length|window|size|limit)~(?:exceed|overflow|is full|not enough)",
         "(?:single|one) request~exceeds|tokens limit reached|tokens must be reduced",
+        "for long context",
     ),
     _row(
         "quota_exhausted",
-        r"per day per (?:project|user)|limit:? 0(?![\d.]*\d)|terminal quota",
+        r"per day per (?:project|user)|(?<!remaining )limit:? 0(?![\d.]*\d)|terminal quota",
         f"(?:daily|weekly|monthly) (?:\\w+ ){{0,2}}(?:limit|quota) (?:has been |is )?{_SPENT}",
         r"\[(?:1304|1308|1310)\]",
         statuses=_NOT_5XX,
@@ -129,16 +133,20 @@ WORDINGS = (
         "(?:x )?(?:api ?key|(?:access|auth|bearer|api) token|credentials?|subscription key)",
         "(?:api ?key|(?:access|security|auth|bearer) token|credentials?)~(?:invalid|not valid"
         "|expired|revoked|leaked|incorrect|missing|not found|disabled|required)",
+        "(?:invalid|missing) (?:authorization|authentication) header",
+        "(?:not|n't) provide an api key",
         "authentication (?:error|fail)|unauthenticated|invalid authentication|expired token",
-        "unrecognized client|incomplete signature|invalid signature|invalid grant",
-        "令牌(?:无效|已过期)",
+        "unrecognized client|incomplete signature|invalid signature exception|invalid grant",
+        "login fail|credential is only authorized|令牌(?:无效|已过期)",
     ),
     _row(
         "overloaded",
         "overload|(?:over|at|no|out of|insufficient) capacity|capacity (?:exceeded|exhausted)",
         "high (?:demand|traffic|load)|(?:server|service|model|engine|system) (?:is )?(?:too )?busy",
-        r"loading model(?!:)|(?:currently|still|is|being) load(?:ing|ed)|warming up|starting up",
-        "model (?:is )?not ready|cold start|scaled to zero|scaling up|queue (?:is )?full",
+        r"loading model(?!:)|(?:currently|still|is|being) loading|being loaded",
+        r"(?:warm|start)ing up",
+        "model (?:is )?(?:not ready|unloaded)|cold start|scaled to zero|scaling up",
+        "queue (?:is )?full",
         "(?:temporarily|service) unavailable|(?:under|for) maintenance|no healthy upstream",
         r"no slot available|no deployments available|\[1305\]|(?:繁忙|负载已饱和)",
     ),
@@ -163,6 +171,7 @@ WORDINGS = (
         "no endpoints found that (?:support|can handle)|roles must alternate|template error",
         "jinja exception|system message must be|(?:image|audio) input is not supported",
         "(?:unsupported|unknown|unrecognized|invalid) (?:request )?(?:parameter|param|field)s?:",
+        "(?:parameter|field|argument)~(?:deprecated|no longer supported)",
         "unsupported (?:parameter|params|value)|does not support (?:tools|thinking|images)",
         "(?:error while|failed to|unable to) (?:download|fetch)\\w* (?:the )?(?:image|file|http)",
     ),
@@ -185,7 +194,7 @@ WORDINGS = (
         "(?:country|region|location|territory)~not (?:supported|available|allowed)",
         "unsupported (?:country|region|location)|not available in your (?:country|region)",
         "access to~not allowed|(?:not|n't) have (?:access|permission)(?! to it)|not authorized",
-        "permission (?:denied|error)|access denied|must be verified|terms acceptance",
+        "permission (?:denied|error)|access denied|terms acceptance",
         "use case details|operation not allowed|you have been blocked|just a moment(?:\\.\\.\\.|…)",
         "attention required|cf challenge|(?:web page|site|url) (?:is )?blocked",
     ),
@@ -193,12 +202,19 @@ WORDINGS = (
         "model_not_found",
         r"(?:unknown|invalid|unsupported|no such) model\b(?! (?:output|response|input|param))",
         "not a valid model|model (?:identifier|id|name)~(?:invalid|not valid)",
-        r"(?:model|deployment|engine)s?\b~(?:not found|(?:not|n't) exist|decommissioned|retired"
-        "|has been (?:deprecated|removed|discontinued)|no longer (?:available|supported)"
+        r"(?:model|deployment|engine)s?\b~(?:(?<!host )not found|(?:not|n't) exist|retired"
+        "|decommissioned|has been (?:deprecated|removed|discontinued)"
+        "|no longer (?:available|supported)"
         "|end of (?:its )?life)",
-        r"model (?:\S+ ){0,6}(?:is )?(?:not (?:supported|available)|deprecated)(?:[.\n]|$)",
-        "model (?:not available|not supported|deprecated)|non serverless model",
+        "supported (?:api )?model(?: name)?s are|model is only supported in",
+        "non serverless model|does not work with the specified model|not a chat model",
         r"on demand throughput isn.t supported|\[1211\]|模型不存在",
+    ),
+    _row(
+        "model_not_found",
+        r"model (?:\S+ ){0,3}(?:not (?:supported|available)|deprecated)(?![^\n]*again later)",
+        "unavailable model",
+        statuses=_NOT_5XX,
     ),
     _row("model_not_found", r"models?\b", statuses={404}),
     _row(
