@@ -1,4 +1,29 @@
+import pytest
 from hypothesis import settings
+
+from recloser.testing import LocalServer, Provider
+from tests.fleet import Fleet
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+async def server():
+    async with LocalServer() as server:
+        yield server
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """A provider on loopback, known to workers as `fake` and as `anthropic`."""
+    with Provider() as provider:
+        for name, value in (provider.env("fake") | provider.env("anthropic")).items():
+            monkeypatch.setenv(name, value)
+        yield provider
+
+
+@pytest.fixture
+async def fleet(server):
+    async with Fleet(server) as fleet:
+        yield fleet

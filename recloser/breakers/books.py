@@ -15,7 +15,7 @@ from recloser.breakers.machine import Breaker, Sample
 from recloser.breakers.metrics import Thresholds, added
 from recloser.breakers.status import Identity, Order, State, Status, Totals
 from recloser.breakers.tripping import BreakerPolicy
-from recloser.breakers.values import Frozen
+from recloser.breakers.values import LONGEST, Frozen
 from recloser.breakers.waves import Waiter, Waves
 
 KEPT_HOURS = 15 * 24
@@ -38,6 +38,12 @@ class BreakerBatch(Batch):
     samples: tuple[Sample, ...] = ()
     totals: Totals = Totals()
     unparked: tuple[str, ...] = ()
+
+
+class LeaseRequest(Frozen):
+    id: str
+    seconds: float = Field(gt=0, le=2 * LONGEST)
+    generation: int
 
 
 class Tally(Frozen):
@@ -74,9 +80,12 @@ class Book(Frozen):
         raise NotImplementedError
 
     @property
-    def alarms(self) -> list[float | None]:
-        """The moments at which `tick` has something to do."""
-        return [self.incident.alarm(self.status), self.retires_at]
+    def alarms(self) -> dict[str, float | None]:
+        """When there is next something to do, by the summary of the timer that waits for it."""
+        return {
+            "Alert if the outage lasts": self.incident.alarm(self.status),
+            "Retire if still idle": self.retires_at,
+        }
 
     @property
     def holds_nothing_of_note(self) -> bool:
@@ -131,9 +140,13 @@ class BreakerBook(Book):
         )
 
     @property
-    def alarms(self) -> list[float | None]:
-        own = [self.breaker.alarm, self.grouping.alarm, self.waves.alarm(self.breaker)]
-        return [*super().alarms, *own]
+    def alarms(self) -> dict[str, float | None]:
+        ending = "End the probe's lease" if self.breaker.lease else "End the lock-out"
+        return super().alarms | {
+            ending: self.breaker.alarm,
+            "Send the keys' alerts as one": self.grouping.alarm,
+            "Wake parked calls": self.waves.alarm(self.breaker),
+        }
 
     @property
     def holds_nothing_of_note(self) -> bool:
@@ -197,8 +210,8 @@ class ScorecardBook(Book):
         return bool(self.critical) or self.gate.state is not State.CLOSED
 
     @property
-    def alarms(self) -> list[float | None]:
-        return [*super().alarms, self.gate.alarm]
+    def alarms(self) -> dict[str, float | None]:
+        return super().alarms | {"End the lock-out": self.gate.alarm}
 
     def card(self, start: float) -> Card:
         return Card(

@@ -13,6 +13,8 @@ from recloser.breakers.status import Status
 from recloser.breakers.tripping import BreakerPolicy
 from recloser.breakers.values import Frozen
 
+_ASK_AGAIN = 0.25
+
 
 class Circuit(Frozen):
     view: Status
@@ -85,8 +87,16 @@ class Circuit(Frozen):
         return not self.local.policy.shadow or (lock is not None and lock.by_operator)
 
     def leased(self, lease_id: str, seconds: float, now: float) -> "Circuit":
+        if self.local.lease == lease_id:
+            return self
         due = self.local.but(next_probe=now)
         return self.but(local=machine.lease(due, lease_id, seconds, now))
+
+    def denied(self, lease_id: str, now: float) -> "Circuit":
+        """Another worker has the probe, or clocks differ: ask again shortly."""
+        if self.local.lease != lease_id:
+            return self
+        return self.but(local=self.local.but(next_probe=now + _ASK_AGAIN))
 
     def recording(self, sample: Sample, now: float) -> "Circuit":
         return self.but(local=machine.record(self.local, sample, now, required=self._required))

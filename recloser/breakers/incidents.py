@@ -1,5 +1,6 @@
 """Alerts: one when an incident begins, one if it locks out, one when it ends."""
 
+import hashlib
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
@@ -33,6 +34,10 @@ class Alert(Frozen):
 
 def moment(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def alert_id(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
 
 class Incident(Frozen):
@@ -83,7 +88,7 @@ def _alert(kind: Kind, status: Status, now: float) -> Alert:
     elif kind != "closed" and status.instead:
         sentences.append(f"Callers get {status.instead}")
     return Alert(
-        id=f"{status.name}:{kind}:{status.since:.3f}",
+        id=alert_id(status.name, kind, status.since),
         kind=kind,
         name=status.name,
         guard=status.guard,

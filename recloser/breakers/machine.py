@@ -53,6 +53,10 @@ class Sample(Frozen):
     lease: str | None = None
     cost: Cost = Cost()
 
+    def can_absorb(self, other: "Sample") -> bool:
+        plain = all(not (each.fault or each.repeat or each.lease) for each in (self, other))
+        return plain and self.generation == other.generation
+
 
 class Breaker(Frozen):
     policy: BreakerPolicy = BreakerPolicy()

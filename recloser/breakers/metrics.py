@@ -11,6 +11,7 @@ Counts: TypeAlias = Mapping[str, float]
 Thresholds: TypeAlias = tuple[float, float]
 Colour: TypeAlias = Literal["green", "yellow", "red", "insufficient_data"]
 
+DAY = 86400.0
 FEWEST_SAMPLES = 20
 _Z_95 = 1.645
 

@@ -20,6 +20,16 @@ ALERT_ACTIVITY = "recloser.alert"
 FORWARD_ACTIVITY = "recloser.forward"
 COMPILE_ACTIVITY = "recloser.compile_report"
 
+BATCH_SIGNAL = "recloser.batch"
+PARK_SIGNAL = "recloser.park"
+GROUP_SIGNAL = "recloser.group"
+WAKE_SIGNAL = "recloser.wake"
+LEASE_UPDATE = "recloser.lease"
+RECOVER_SIGNAL = "recloser_recover"
+RAISE_BUDGET_SIGNAL = "recloser_raise_budget"
+CARD_QUERY = "recloser.card"
+RUN_QUERY = "recloser_status"
+
 # The key of recloser's activity header, payload metadata and memo.
 TAG = "recloser"
 PARKED_MEMO = "recloser.parked"
@@ -33,16 +43,19 @@ GATE_ROUTE = "gate"
 # What belongs to whole tasks is counted under this name, which no guard can take.
 TASKS = "(tasks)"
 
-_LONGEST_KEY = 120
+# On SQL, Temporal's workflow ids have at most 255 bytes.
+_LONGEST_NAME = 245
+LONGEST_GUARD_AND_ROUTE = 200
 
 
 def breaker_name(guard: str, route: str, key: str | None = None) -> str:
     if key is None:
         return f"{guard}@{route}"
     encoded = quote(key, safe="", errors="surrogatepass").replace("~", "%7E")
-    if len(encoded) > _LONGEST_KEY:  # a workflow id has a limit
+    room = _LONGEST_NAME - len(f"{guard}@{route}~".encode())
+    if len(encoded) > room:
         digest = hashlib.sha256(encoded.encode()).hexdigest()[:32]
-        encoded = f"{encoded[: _LONGEST_KEY - 33]}~{digest}"
+        encoded = f"{encoded[: room - 33]}~{digest}"
     return f"{guard}@{route}~{encoded}"
 
 
@@ -50,6 +63,11 @@ def workflow_id(name: str) -> str:
     """The workflow that keeps the breaker or gate of this name."""
     guard = name.removesuffix(f"@{GATE_ROUTE}")
     return f"breaker:{name}" if guard == name else f"scorecard:{guard}"
+
+
+def name_of(workflow_id: str) -> str:
+    kind, _, name = workflow_id.partition(":")
+    return name if kind == "breaker" else breaker_name(name, GATE_ROUTE)
 
 
 def matches(name: str, pattern: str) -> bool:

@@ -7,11 +7,14 @@ running workflow decides. A ticket goes with each attempt, and a report comes ba
 from typing import Literal
 
 from recloser.breakers.budget import Budget, Cost, Reservation
-from recloser.breakers.faults import Fault
+from recloser.breakers.faults import Fault, Outcome
 from recloser.breakers.values import Frozen
 
 # The note that tells a model what was wrong with its last answer, with its framing.
 _REPAIR_TOKENS = 520
+_FEWEST_TOKENS = 16
+# Stands in for the usual latency of a route that has never answered.
+_LEAST_FAIR_TIME = 0.25
 
 
 class RoutePlan(Frozen):
@@ -57,6 +60,27 @@ class Plan(Frozen):
     # The leading routes whose breakers stopped traffic just then, and why.
     stopped: tuple[Fault, ...] = ()
 
+    @property
+    def unknown_price(self) -> str | None:
+        """What is wrong with running this guard under a dollar budget, if anything is."""
+        unpriced = [route.name for route in self.routes if route.is_model and route.price is None]
+        if not unpriced:
+            return None
+        return (
+            f"guard {self.guard!r}: the price of {', '.join(unpriced)} is unknown, and a dollar "
+            "budget needs it; pass Model(price=(input, output)), in dollars a million tokens"
+        )
+
+
+class Deadline(Frozen):
+    """How a task's deadline stands: the share that is gone, and the seconds left."""
+
+    gone: float
+    left: float
+
+    def is_near(self, usual_latency: float | None) -> bool:
+        return self.gone > 0.8 or self.left < (usual_latency or 0.0)
+
 
 class Ticket(Frozen):
     version: int = 1
@@ -70,9 +94,21 @@ class Ticket(Frozen):
     first: bool = False
     # This call has already failed on this route, and was counted.
     repeat: bool = False
-    # The share of its task's deadline that is gone, where there is one.
-    deadline_gone: float | None = None
+    # What stands as spent if the real cost stays unknown.
+    reserved: Cost = Cost()
+    deadline: Deadline | None = None
     without_schema: bool = False
+
+    def max_tokens(self, asked: int, seconds: float, usual_latency: float | None) -> int:
+        """Fewer tokens as the deadline nears, so that the answer ends in time."""
+        if self.deadline is None or not self.deadline.is_near(usual_latency):
+            return asked
+        share = min(0.5, (1 - self.deadline.gone) / 0.4, seconds / (usual_latency or seconds))
+        return min(asked, max(_FEWEST_TOKENS, int(asked * share)))
+
+    def blames_route(self, seconds: float, timeout: float, usual_latency: float | None) -> bool:
+        """Whether a time-out after `seconds` is the route's fault, and not the deadline's."""
+        return seconds >= min(timeout, usual_latency or _LEAST_FAIR_TIME)
 
 
 class Report(Frozen):
@@ -81,9 +117,14 @@ class Report(Frozen):
     route: str | None = None
     model: str | None = None
     fault: Fault | None = None
-    # None where the cost is unknown, so that the reservation stands.
-    cost: Cost | None = Cost()
+    cost: Cost = Cost()
     # The breaker now stops traffic, so that a retry would be refused.
     stopped: bool = False
     # Why the call was skipped, or the answer is less than whole.
     note: str | None = None
+
+    @property
+    def made_request(self) -> bool:
+        if self.fault is None:
+            return self.source == "route"
+        return self.fault.outcome is not Outcome.REFUSED

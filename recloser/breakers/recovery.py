@@ -171,6 +171,39 @@ def noted(
     return call.but(receipts=chained(call.receipts, receipt))
 
 
+def worth_waiting_for(call: Call, tasks: Sequence[Ledger], now: float) -> list[str]:
+    """The routes that failed in a way that time can mend, and that the budgets can still pay."""
+    last = {receipt.route: receipt for receipt in call.receipts}
+    ledgers = (resumed(call, now).ledger, *tasks)
+    routes = []
+    for route in call.plan.routes:
+        if (receipt := last.get(route.name)) is None:
+            continue
+        if _must_stop(route, receipt.outcome, receipt.reason):
+            return []
+        affordable = exceeded(ledgers, route.worst_case(call.input_bytes), now=now) is None
+        finds_nothing = receipt.outcome is Outcome.NOOP and not route.is_model
+        hopeless = receipt.failure_class is FailureClass.FUNDAMENTAL or finds_nothing
+        if affordable and not hopeless:
+            routes.append(route.name)
+    return routes
+
+
+def resumed(call: Call, now: float, *, afresh: bool = False) -> Call:
+    """A parked call's next round: attempts and time begin again, dollars and tokens if `afresh`."""
+    allowed, spent = call.plan.budget, call.ledger.spent
+    used = {"attempts": spent.attempts, "time": now - call.ledger.began}
+    if afresh:
+        used |= {"usd": spent.usd or 0.0, "tokens": spent.tokens}
+    limits = {
+        name: limit + amount
+        for name, amount in used.items()
+        if (limit := getattr(allowed, name)) is not None
+    }
+    ledger = call.ledger.but(budget=call.ledger.budget.but(**limits))
+    return call.but(plan=call.plan.but(stopped=()), ledger=ledger, at=0, faults=(), wait=0.0)
+
+
 def _criteria(ledgers: Sequence[Ledger], now: float) -> tuple[StopCriteria, ...]:
     return tuple(StopCriteria(budget=each.budget, spent=each.spent_by(now)) for each in ledgers)
 
@@ -178,7 +211,7 @@ def _criteria(ledgers: Sequence[Ledger], now: float) -> tuple[StopCriteria, ...]
 def _decide(
     call: Call, fault: Fault, ledgers: Sequence[Ledger], now: float, jitter: float, stopped: bool
 ) -> _Decision:
-    if must_stop(call.route, fault):
+    if _must_stop(call.route, fault.outcome, fault.reason):
         return _Decision(Verdict.IRREVERSIBLE_ABANDON)
 
     later = [route.worst_case(call.input_bytes) for route in call.untried]
@@ -207,10 +240,10 @@ def _decide(
     return _Decision(Verdict.IRREVERSIBLE_ABANDON)
 
 
-def must_stop(route: RoutePlan, fault: Fault) -> bool:
+def _must_stop(route: RoutePlan, outcome: Outcome, reason: str) -> bool:
     """Whether no route at all may be tried after this fault."""
-    may_have_acted = fault.outcome is Outcome.NOOP or fault.reason in {*TIMEOUTS, "worker_lost"}
-    return fault.reason in ENDS_THE_CALL or (may_have_acted and not route.idempotent)
+    may_have_acted = outcome is Outcome.NOOP or reason in {*TIMEOUTS, "worker_lost"}
+    return reason in ENDS_THE_CALL or (may_have_acted and not route.idempotent)
 
 
 def _may_retry(call: Call, fault: Fault, stopped: bool, *, is_last: bool) -> bool:

@@ -10,6 +10,11 @@ from recloser.breakers.values import Duration, amount, count, seconds
 T_co = TypeVar("T_co", covariant=True)
 
 
+def temporal_definition(fn: object) -> Any:
+    """What @activity.defn found out about `fn`, or None. This needs no import of Temporal."""
+    return getattr(fn, "__temporal_activity_definition", None)
+
+
 def _assign(spec: object, **fields: object) -> None:
     # The specs are frozen dataclasses whose constructors convert what they are given.
     vars(spec).update(fields)
@@ -96,6 +101,7 @@ class Activity(Generic[T_co]):
     task_queue: str | None
     idempotent: bool
     max_usd: float | None
+    is_async: bool
     returns: Any
     takes: tuple[Any, ...]
 
@@ -133,8 +139,7 @@ class Activity(Generic[T_co]):
         idempotent: bool = True,
         max_usd: float | None = None,
     ) -> None:
-        # Where @activity.defn leaves its findings; reading them needs no import of Temporal.
-        definition = getattr(fn, "__temporal_activity_definition", None)
+        definition = temporal_definition(fn)
         if definition is None or not definition.name:
             label = getattr(fn, "__qualname__", repr(fn))
             raise ValueError(f"route {label} is neither a Model nor decorated with @activity.defn")
@@ -148,6 +153,7 @@ class Activity(Generic[T_co]):
             task_queue=task_queue,
             idempotent=idempotent,
             max_usd=None if max_usd is None else amount(max_usd, f"{where}: max_usd"),
+            is_async=definition.is_async,
             returns=Any if definition.ret_type is None else definition.ret_type,
             takes=tuple(definition.arg_types or ()),
         )

@@ -6,18 +6,19 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Literal, TypeAlias, get_type_hints
 
-from pydantic import PydanticSchemaGenerationError, TypeAdapter
+from pydantic import PydanticSchemaGenerationError, TypeAdapter, ValidationError
 
 from recloser.breakers.budget import Budget
+from recloser.breakers.faults import Fault
 from recloser.breakers.metrics import Thresholds
-from recloser.breakers.names import GATE_ROUTE, TASKS
+from recloser.breakers.names import GATE_ROUTE, LONGEST_GUARD_AND_ROUTE, TASKS
 from recloser.breakers.routes import Activity, Cache, Model
+from recloser.breakers.text import brief
 from recloser.breakers.tripping import BreakerPolicy
 
 Route: TypeAlias = Model | Activity[Any]
 
 DEFAULT_BUDGET = Budget(attempts=3, time=120)
-_LONGEST_NAME = 200
 
 
 @lru_cache(maxsize=256)
@@ -46,7 +47,7 @@ class GuardSpec:
     noop: Callable[..., Any] | None
     skip: Callable[..., Any] | None
     fallback: Callable[..., Any] | None
-    classify: Callable[[BaseException], Any] | None
+    classify: Callable[[Any], Any] | None
     budget: Budget
     breaker: BreakerPolicy
     cache: Cache | None
@@ -65,10 +66,13 @@ class GuardSpec:
             name
             for name in (self.name, *names)
             if not (isinstance(name, str) and name.strip() and name.isprintable())
-            or len(name) > _LONGEST_NAME
         ]
         problems = {
-            f"a name is 1 to {_LONGEST_NAME} printable characters, unlike {bad_names}": bad_names,
+            f"a name must be printable text, unlike {bad_names}": bad_names,
+            f"its name and a route's may have {LONGEST_GUARD_AND_ROUTE} bytes together": any(
+                len(f"{self.name}{name}".encode(errors="replace")) > LONGEST_GUARD_AND_ROUTE
+                for name in names
+            ),
             "it has no routes; give it a Model or an activity": not names,
             f"it has duplicate routes {twice}; give each a name= of its own": twice,
             f"the guard name {TASKS!r} and the route name {GATE_ROUTE!r} are reserved": (
@@ -118,7 +122,7 @@ class GuardSpec:
         for route in self.routes:
             if isinstance(route, Activity) and route.takes:
                 return route.takes
-        return _annotations(self.fallback) if self.fallback else ()
+        return annotations(self.fallback) if self.fallback else ()
 
     def restore(self, args: Sequence[Any]) -> tuple[Any, ...]:
         """Give arguments their types back, after they have crossed Temporal as plain data."""
@@ -126,14 +130,44 @@ class GuardSpec:
         for at, (arg, kind) in enumerate(zip(args, self.takes, strict=False)):
             try:
                 restored[at] = adapter(kind).validate_python(arg, strict=False)
-            except Exception:
+            except Exception as error:
                 # An annotation is only a hint, but `input` is a promise.
                 if self.input is not None and len(args) == 1:
-                    raise
+                    problem = f"the argument does not fit its input type: {described(error)}"
+                    raise ValueError(f"guard {self.name!r}: {problem}") from None
         return tuple(restored)
 
+    def validated(self, route_name: str | None, value: Any) -> Any:
+        """An activity's answer as the output type, or the Fault that makes it a no-op."""
+        output = self.output_of(route_name)
+        is_blank = value is None or (isinstance(value, str) and not value.strip())
+        if is_blank and not _admits_none(output):
+            return Fault.of("null_output")
+        try:
+            return adapter(output).validate_python(value)
+        except Exception as error:
+            return Fault.of("schema_invalid", described(error))
 
-def _annotations(function: Callable[..., Any]) -> tuple[Any, ...]:
+
+def described(error: BaseException) -> str:
+    """An exception in one short line, with no secrets."""
+    if isinstance(error, ValidationError):
+        problems = (
+            f"{'.'.join(map(str, each['loc'])) or error.title}: {each['msg']}"
+            for each in error.errors()[:3]
+        )
+        return brief("; ".join(problems))
+    return brief(f"{type(error).__name__}: {brief(error)}")
+
+
+def _admits_none(kind: Any) -> bool:
+    try:
+        return kind is not Any and adapter(kind).validate_python(None) is None
+    except Exception:
+        return False
+
+
+def annotations(function: Callable[..., Any]) -> tuple[Any, ...]:
     try:
         hints = get_type_hints(function, include_extras=True)
         return tuple(hints.get(name, Any) for name in inspect.signature(function).parameters)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import Literal, TypeAlias
+from urllib.parse import unquote
 
 from recloser.breakers.faults import Fault
 from recloser.breakers.names import breaker_name
@@ -119,6 +120,16 @@ class Identity(Frozen):
     # What callers get while traffic is stopped, in words.
     instead: str = ""
     indexed: bool = False
+
+    @classmethod
+    def named(cls, name: str) -> "Identity | None":
+        """The breaker that has this full name; None if it is a pattern, or no such name."""
+        match = re.fullmatch(r"([^@*?]+)@([^*?]+?)(?:~([\w.%-]*))?", name)
+        if match is None or not name.isprintable():
+            return None
+        key = None if match[3] is None else unquote(match[3])
+        identity = cls(guard=match[1], route=match[2], key=key)
+        return identity if identity.name == name else None
 
     @property
     def name(self) -> str:

@@ -1,0 +1,66 @@
+"""The activities that the plugin adds to a user's worker, for workflows to ask it things."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from temporalio import activity
+from temporalio.common import RawValue
+
+from recloser.activities.relay import Relay
+from recloser.activities.remote import signal_with_start
+from recloser.activities.wire import Parcel, misuse
+from recloser.breakers import names
+from recloser.breakers.faults import Fault
+from recloser.breakers.plan import Report
+
+
+class Desk:
+    def __init__(self, relay: Relay) -> None:
+        self._relay = relay
+
+    @property
+    def activities(self) -> list[Callable[..., Any]]:
+        return [self.plan, self.consult, self.park, self.model]
+
+    @activity.defn(name=names.PLAN_ACTIVITY)
+    async def plan(self, guard: str, key: str | None) -> dict[str, Any]:
+        served, links = self._relay.served(guard), self._relay.links
+        stopped: list[Fault] = []
+        for route in served.plan.routes:
+            if route.task_queue is not None and served.cache is not None:
+                break  # only that queue's workers have the cache
+            refusal = links.breaker(guard, route.name, key).known_refusal()
+            if refusal is None:
+                break
+            stopped.append(refusal)
+        return served.plan.but(
+            indexed=links.indexed,
+            largest_payload=self._relay.largest_payload,
+            stopped=tuple(stopped),
+        ).to_wire()
+
+    @activity.defn(name=names.CONSULT_ACTIVITY)
+    async def consult(self, guard: str, key: str | None, hurried: bool, *args: Any) -> RawValue:
+        """The skip rule and the cache, for a call that reached no relay."""
+        served = self._relay.served(guard)
+        restored = served.restore(args)
+        found = await served.shortcut(key, restored, hurried) or served.cached(key, restored)
+        return (found or Parcel(Report())).pack()
+
+    @activity.defn(name=names.PARK_ACTIVITY)
+    async def park(self, guard: str, key: str | None, waiters: dict[str, Any]) -> None:
+        """Ask the breaker of each route to wake a parked call."""
+        links = self._relay.links
+        identities = {route: links.identity(guard, route, key) for route in waiters}
+        await asyncio.gather(
+            *(
+                signal_with_start(links.client, identities[route], names.PARK_SIGNAL, waiter)
+                for route, waiter in waiters.items()
+            )
+        )
+
+    @activity.defn(name=names.MODEL_ACTIVITY)
+    async def model(self, argument: Any, repair: str | None) -> Any:
+        """The relay runs in this one's place, with the model that its ticket names."""
+        raise misuse(f"{names.MODEL_ACTIVITY} runs only for a guard; use guard.run")

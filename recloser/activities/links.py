@@ -1,0 +1,159 @@
+"""All of one worker's links to breakers and scorecards."""
+
+import asyncio
+import contextlib
+import contextvars
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from temporalio.client import Client
+
+from recloser.activities.breaker_link import BreakerLink
+from recloser.activities.remote import in_background, is_indexed
+from recloser.activities.scorecard_link import ScorecardLink
+from recloser.activities.telemetry import Telemetry
+from recloser.breakers import names
+from recloser.breakers.books import DegradedTask
+from recloser.breakers.incidents import Alert
+from recloser.breakers.metrics import Counts
+from recloser.breakers.spec import GuardSpec
+from recloser.breakers.status import Identity
+
+logger = logging.getLogger("recloser")
+
+_MOST_LINKS = 5000
+_REMEMBERED_NOTES = 5000
+_INDEX_CHECK_INTERVAL = 60.0
+_FLUSH_SECONDS = 10.0
+_SETTLE_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Note:
+    """What only a workflow knows, such as that a call fell back."""
+
+    guard: str
+    counts: Counts = field(default_factory=dict)
+    gated: bool = False
+    # The source of the call that this note closes, if it closes one.
+    source: str | None = None
+    key: str | None = None
+    # Routes that the workflow passed over, knowing that their breakers were open.
+    spared: tuple[str, ...] = ()
+    unparked: str | None = None
+    degraded_tasks: tuple[DegradedTask, ...] = ()
+    alerts: tuple[Alert, ...] = ()
+
+
+class Links:
+    def __init__(self, client: Client, specs: Mapping[str, GuardSpec]) -> None:
+        self.client, self._specs = client, specs
+        self.telemetry = Telemetry(client)
+        self._breakers: OrderedDict[tuple[str, str, str | None], BreakerLink] = OrderedDict()
+        self._scorecards: dict[str, ScorecardLink] = {}
+        self._noted: OrderedDict[str, None] = OrderedDict()
+        self._indexed, self._index_checked = False, time.monotonic()
+        self._index_check: asyncio.Task[None] | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    async def open(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        await self._check_index()
+        for guard in self._specs:
+            # So that a guard that nobody calls shows, with a volume of zero.
+            self.scorecard(guard).mailbox.send_within(4.0)
+
+    async def close(self) -> None:
+        """Send what is unsent, and give the workflows a moment to take it in."""
+        await asyncio.sleep(0)  # the last notes are still on their way from workflow threads
+        links: dict[str, BreakerLink | ScorecardLink] = {
+            names.breaker_name(*slot): link for slot, link in self._breakers.items()
+        }
+        links |= {self.identity(guard).name: link for guard, link in self._scorecards.items()}
+        busy = {name: link.mailbox for name, link in links.items() if link.mailbox.is_busy}
+        try:
+            async with asyncio.timeout(_FLUSH_SECONDS):
+                await asyncio.gather(*(mailbox.flush() for mailbox in busy.values()))
+        except TimeoutError:
+            logger.warning("The server did not take the last counts before the worker stopped")
+            return
+        # A query is answered after the signals before it, and this may be the last worker.
+        handles = [self.client.get_workflow_handle(names.workflow_id(name)) for name in busy]
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_SETTLE_SECONDS):
+                queries = (handle.query("status") for handle in handles[:100])
+                await asyncio.gather(*queries, return_exceptions=True)
+
+    @property
+    def indexed(self) -> bool:
+        if time.monotonic() - self._index_checked > _INDEX_CHECK_INTERVAL:
+            self._index_checked = time.monotonic()
+            self._index_check = in_background(self._check_index())
+        return self._indexed
+
+    def identity(
+        self, guard: str, route: str = names.GATE_ROUTE, key: str | None = None
+    ) -> Identity:
+        instead = self._specs[guard].instead_of(route) if guard in self._specs else ""
+        return Identity(guard=guard, route=route, key=key, instead=instead, indexed=self.indexed)
+
+    def breaker(self, guard: str, route: str, key: str | None) -> BreakerLink:
+        slot = guard, route, key
+        parent = None if key is None else self.breaker(guard, route, None)
+        if slot not in self._breakers:
+            self._make_room()
+            self._breakers[slot] = BreakerLink(
+                self.client,
+                lambda: self.identity(*slot),
+                self._specs[guard].breaker,
+                parent,
+                self.telemetry.state,
+            )
+        self._breakers.move_to_end(slot)
+        return self._breakers[slot]
+
+    def scorecard(self, guard: str) -> ScorecardLink:
+        if guard not in self._scorecards:
+            critical = self._specs[guard].critical if guard in self._specs else {}
+            self._scorecards[guard] = ScorecardLink(
+                self.client, lambda: self.identity(guard), critical, self.telemetry.state
+            )
+        return self._scorecards[guard]
+
+    def note(self, note_id: str, note: Note) -> None:
+        """Called from workflow threads. A workflow task that is tried again repeats its ids."""
+        if self._loop is not None:
+            self._loop.call_soon_threadsafe(
+                self._take, note_id, note, context=contextvars.Context()
+            )
+
+    def _take(self, note_id: str, note: Note) -> None:
+        if note_id in self._noted or (note.guard != names.TASKS and note.guard not in self._specs):
+            return
+        self._noted[note_id] = None
+        if len(self._noted) > _REMEMBERED_NOTES:
+            self._noted.popitem(last=False)
+        if note.counts:
+            self.scorecard(note.guard).count(note.counts, gated=note.gated)
+        if note.degraded_tasks or note.alerts:
+            self.scorecard(note.guard).tell(note.degraded_tasks, note.alerts)
+        if note.source is not None:
+            self.telemetry.call(note.guard, note.source, degraded="degraded" in note.counts)
+        for route in note.spared:
+            self.breaker(note.guard, route, note.key).spared()
+            self.telemetry.spared(note.guard, route)
+        if note.unparked is not None:
+            for each in self._specs[note.guard].routes:
+                self.breaker(note.guard, each.name, note.key).unparked(note.unparked)
+
+    def _make_room(self) -> None:
+        if len(self._breakers) >= _MOST_LINKS:
+            idle = (slot for slot, link in self._breakers.items() if not link.mailbox.is_busy)
+            if (oldest := next(idle, None)) is not None:
+                del self._breakers[oldest]
+
+    async def _check_index(self) -> None:
+        self._indexed = await is_indexed(self.client)

@@ -1,0 +1,172 @@
+"""Talking to a breaker or scorecard workflow: batches out, a cached view back.
+
+Neither ever holds a call up for long. When the workflow is slow or gone, calls go on.
+"""
+
+import asyncio
+import contextvars
+import logging
+import math
+import time
+import uuid
+from collections.abc import Callable, Coroutine
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
+from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
+
+from recloser.breakers import names
+from recloser.breakers.books import Batch
+from recloser.breakers.status import Identity, Status
+
+logger = logging.getLogger("recloser")
+
+RPC_TIMEOUT = timedelta(seconds=5)
+_LONGEST_LOOK = 1.0
+
+
+def in_background(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    # A clean context, or the work would belong to the trace of whichever call set it off.
+    return asyncio.create_task(work, context=contextvars.Context())
+
+
+async def signal_with_start(client: Client, identity: Identity, signal: str, payload: Any) -> None:
+    """Signal a breaker or gate, starting its workflow if it is new, retired or terminated."""
+    is_gate = identity.route == names.GATE_ROUTE
+    await client.start_workflow(
+        names.SCORECARD_WORKFLOW if is_gate else names.BREAKER_WORKFLOW,
+        {"identity": identity.to_wire()},
+        id=names.workflow_id(identity.name),
+        task_queue=names.CONTROL_QUEUE,
+        start_signal=signal,
+        start_signal_args=[payload],
+        rpc_timeout=RPC_TIMEOUT,
+    )
+
+
+async def status_in(execution: WorkflowExecution) -> Status | None:
+    if execution.status is not WorkflowExecutionStatus.RUNNING:
+        return None
+    memo = await execution.memo_value(names.TAG, None)
+    return None if memo is None else Status.model_validate(memo)
+
+
+async def read_status(client: Client, name: str) -> Status | None:
+    """Read a breaker's memo, which needs no worker and writes nothing."""
+    try:
+        handle = client.get_workflow_handle(names.workflow_id(name))
+        return await status_in(await handle.describe(rpc_timeout=RPC_TIMEOUT))
+    except RPCError as error:
+        if error.status is RPCStatusCode.NOT_FOUND:
+            return None
+        raise
+
+
+async def is_indexed(client: Client) -> bool:
+    """Whether the search attributes are registered. A query works where the admin API does not."""
+    query = " AND ".join(f"{name} = 'x'" for name in names.SEARCH_ATTRIBUTES)
+    try:
+        await client.count_workflows(query, rpc_timeout=RPC_TIMEOUT)
+    except RPCError:
+        return False
+    return True
+
+
+class Watch:
+    """Keeps a view of one workflow's status fresh while it is in use, and only then."""
+
+    def __init__(self, client: Client, identity: Identity, see: Callable[[Status], None]) -> None:
+        self._client, self._identity, self._see = client, identity, see
+        self._read_at = self._asked_at = -math.inf
+        self._reading: asyncio.Task[None] | None = None
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._read_at
+
+    def refresh(self, older_than: float) -> None:
+        if self.age > older_than and self._reading is None:
+            self._asked_at = time.monotonic()
+            self._reading = in_background(self._read())
+
+    async def look(self, older_than: float, patience: float) -> None:
+        """Wait briefly for a new view, if this one is too old."""
+        self.refresh(min(older_than, 1.0))
+        if self._reading is not None and self.age > older_than:
+            left = self._asked_at + _LONGEST_LOOK - time.monotonic()
+            await asyncio.wait([self._reading], timeout=max(0.0, min(left, patience)))
+
+    async def _read(self) -> None:
+        try:
+            status = await read_status(self._client, self._identity.name)
+            self._see(status or Status.of(self._identity))
+            self._read_at = self._asked_at
+        except Exception as error:
+            logger.debug("Cannot read %s, so its last view stands: %s", self._identity.name, error)
+            self._read_at = time.monotonic()
+        finally:
+            self._reading = None
+
+
+class Mailbox:
+    """Sends numbered batches, one at a time, each until it is taken."""
+
+    def __init__(self, client: Client, pack: Callable[[str, int], Batch]) -> None:
+        self._client, self._pack = client, pack
+        self._sender, self._number = uuid.uuid4().hex[:12], 0
+        self._due = math.inf
+        self._hurry = asyncio.Event()
+        self._sending: asyncio.Task[None] | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return self._sending is not None
+
+    @property
+    def has_sent(self) -> bool:
+        return self._number > 0
+
+    def send_within(self, seconds: float) -> None:
+        due = time.monotonic() + seconds
+        if due < self._due:
+            self._due = due
+            self._hurry.set()
+        if self._sending is None:
+            self._sending = in_background(self._send_when_due())
+
+    async def flush(self) -> None:
+        if self._sending is not None:
+            if self._due < math.inf:
+                self.send_within(0)
+            await self._sending
+
+    async def _send_when_due(self) -> None:
+        try:
+            while self._due < math.inf:
+                self._hurry.clear()
+                try:
+                    await asyncio.wait_for(self._hurry.wait(), self._due - time.monotonic())
+                except TimeoutError:
+                    self._due = math.inf
+                    self._number += 1
+                    await self._send(self._pack(self._sender, self._number))
+        finally:
+            self._sending = None
+
+    async def _send(self, batch: Batch) -> None:
+        retrying = AsyncRetrying(
+            retry=retry_if_exception(_may_pass), wait=wait_exponential(multiplier=0.1, max=2)
+        )
+        try:
+            await retrying(
+                signal_with_start, self._client, batch.identity, names.BATCH_SIGNAL, batch.to_wire()
+            )
+        except Exception as error:
+            logger.warning("A batch of counts for %s is lost: %s", batch.identity.name, error)
+
+
+def _may_pass(error: BaseException) -> bool:
+    hopeless = (RPCStatusCode.INVALID_ARGUMENT, RPCStatusCode.PERMISSION_DENIED)
+    return isinstance(error, RPCError) and error.status not in hopeless

@@ -1,0 +1,84 @@
+"""A worker's link to one guard's scorecard: it sends counts, and applies the gate."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+
+from temporalio.client import Client
+
+from recloser.activities.breaker_link import OLDEST_VIEW
+from recloser.activities.remote import Mailbox, Watch
+from recloser.breakers.books import DegradedTask, ScorecardBatch, Tally
+from recloser.breakers.faults import Fault
+from recloser.breakers.gate import Critical, hour_of, is_trial
+from recloser.breakers.incidents import Alert
+from recloser.breakers.metrics import Counts, added
+from recloser.breakers.status import Identity, State, Status
+
+_MOST_ITEMS = 50
+
+
+class ScorecardLink:
+    def __init__(
+        self,
+        client: Client,
+        identity: Callable[[], Identity],
+        critical: Critical,
+        show: Callable[[Status], None],
+    ) -> None:
+        self._identity, self._critical, self._show = identity, critical, show
+        self._view = Status.of(identity())
+        self._watch = Watch(client, identity(), self._see)
+        self.mailbox = Mailbox(client, self._pack)
+        self._tallies: dict[tuple[int, int | None], dict[str, float]] = {}
+        self._tasks: list[DegradedTask] = []
+        self._alerts: list[Alert] = []
+        self._refused, self._last_trial = 0, -math.inf
+
+    async def refusal(self, patience: float) -> Fault | None:
+        """Why the gate stops this call, unless it is closed or the call is a trial."""
+        if not self._critical:
+            return None
+        await self._watch.look(OLDEST_VIEW, patience)
+        view, now = self._view, time.monotonic()
+        if view.state is State.CLOSED:
+            return None
+        if view.state is State.OPEN and is_trial(self._refused, now - self._last_trial):
+            self._refused, self._last_trial = 0, now
+            return None
+        self._refused += 1
+        cause = f": {view.cause.reason} was {view.cause.message}" if view.cause else ""
+        return Fault.of("gate_open", f"{view.name} is {view.state.replace('_', ' ')}{cause}")
+
+    def count(self, counts: Counts, *, gated: bool = False) -> None:
+        slot = hour_of(time.time()), None if gated else self._view.generation
+        self._tallies[slot] = added(self._tallies.get(slot, {}), counts)
+        self.mailbox.send_within(1.0 if self._critical else 4.0)
+
+    def tell(self, tasks: Sequence[DegradedTask], alerts: Sequence[Alert]) -> None:
+        self._tasks = [*self._tasks, *tasks][-_MOST_ITEMS:]
+        self._alerts = [*self._alerts, *alerts][-_MOST_ITEMS:]
+        self.mailbox.send_within(0.0 if alerts else 4.0)
+
+    def _see(self, view: Status) -> None:
+        if view.generation != self._view.generation:
+            ordered = bool(view.changes) and view.changes[-1].event == "probe"
+            self._refused, self._last_trial = 0, -math.inf if ordered else time.monotonic()
+        self._view = view
+        self._show(view)
+
+    def _pack(self, sender: str, number: int) -> ScorecardBatch:
+        batch = ScorecardBatch(
+            sender=sender,
+            number=number,
+            identity=self._identity(),
+            critical=dict(self._critical),
+            tallies=tuple(
+                Tally(hour=hour, generation=generation, counts=counts)
+                for (hour, generation), counts in self._tallies.items()
+            ),
+            degraded_tasks=tuple(self._tasks),
+            alerts=tuple(self._alerts),
+        )
+        self._tallies, self._tasks, self._alerts = {}, [], []
+        return batch

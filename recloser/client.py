@@ -1,0 +1,300 @@
+"""Breakers: what the command line does, from Python."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Awaitable, Iterable, Mapping
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from pydantic_core import to_jsonable_python
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import (
+    AddSearchAttributesRequest,
+    ListSearchAttributesRequest,
+)
+from temporalio.client import Client, WorkflowExecution, WorkflowQueryFailedError
+from temporalio.converter import WorkflowSerializationContext
+from temporalio.service import RPCError, RPCStatusCode
+
+from recloser.activities.remote import is_indexed, read_status, signal_with_start, status_in
+from recloser.breakers import names
+from recloser.breakers.books import KEPT_HOURS, Card
+from recloser.breakers.budget import Budget
+from recloser.breakers.metrics import DAY, Thresholds, checked_thresholds
+from recloser.breakers.records import (
+    Effect,
+    Entry,
+    Explanation,
+    ParkedCall,
+    Recovery,
+    RunStatus,
+)
+from recloser.breakers.scorecard import Scorecard, scorecard
+from recloser.breakers.status import Action, Identity, Status
+from recloser.breakers.values import Duration, seconds
+
+T = TypeVar("T")
+
+_RUNNING = "ExecutionStatus = 'Running'"
+_AT_ONCE = 20
+# Listings lag by a moment, so up to this many breakers are also read one by one.
+_READ_AFRESH = 200
+_ANSWER_SECONDS = 10.0
+_EARLIER_RUNS = 20
+
+
+class Breakers:
+    """Reads and signals the breakers, gates and tasks of a client's namespace.
+
+    A pattern is a glob over names such as `support.triage@openai:gpt-5-mini`. Methods that
+    signal say for each match whether the signal took effect; no match raises LookupError.
+    """
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def status(self, pattern: str = "*") -> list[Status]:
+        """Every matching breaker and gate, by name. This needs no worker."""
+        found = await self._matching(pattern)
+        if len(found) <= _READ_AFRESH:
+            statuses = await _bounded(read_status(self._client, name) for name in found)
+        else:
+            statuses = [await status_in(each) for each in found.values() if each is not None]
+        return [status for status in statuses if status is not None]
+
+    async def show(self, name: str) -> Status:
+        """One breaker or gate, with its recent transitions if a worker answers."""
+        status = await read_status(self._client, name)
+        if status is None:
+            raise LookupError(f"no breaker or gate is named {name!r}")
+        answer = await self._query(names.workflow_id(name), "status")
+        return status if answer is None else Status.model_validate(answer)
+
+    async def reset(self, pattern: str, *, reason: str = "", operator: str = "") -> list[Effect]:
+        return await self._order("reset", pattern, {"reason": reason, "operator": operator})
+
+    async def probe(self, pattern: str, *, reason: str = "", operator: str = "") -> list[Effect]:
+        return await self._order("probe", pattern, {"reason": reason, "operator": operator})
+
+    async def lock_out(
+        self,
+        pattern: str,
+        *,
+        duration: Duration | None = None,
+        reason: str = "",
+        operator: str = "",
+    ) -> list[Effect]:
+        """A breaker that has not been used yet can be locked out by its full name."""
+        fields: dict[str, Any] = {"reason": reason, "operator": operator}
+        if duration is not None:
+            fields["duration"] = seconds(duration, "duration", positive=True)
+        return await self._order("lock_out", pattern, fields)
+
+    async def parked(self, pattern: str = "*") -> list[ParkedCall]:
+        """The parked calls whose guard or workflow id matches, oldest first."""
+        query = _RUNNING
+        if await is_indexed(self._client):
+            query += f" AND {names.STATE_ATTRIBUTE} = 'parked'"
+        calls = [
+            ParkedCall.model_validate(call)
+            async for execution in self._client.list_workflows(query)
+            for call in await execution.memo_value(names.PARKED_MEMO, None) or ()
+        ]
+        return sorted(
+            (c for c in calls if any(names.matches(n, pattern) for n in (c.guard, c.workflow_id))),
+            key=lambda call: call.since,
+        )
+
+    async def recover(
+        self,
+        pattern: str,
+        action: Recovery,
+        *,
+        answer: Any = None,
+        reason: str = "",
+        operator: str = "",
+    ) -> list[Effect]:
+        """Tell parked calls to retry with a fresh budget, fall back, take `answer`, or abandon."""
+        calls = await self.parked(pattern)
+        if not calls:
+            raise LookupError(f"no parked call matches {pattern!r}")
+        order = {"action": action, "reason": reason, "operator": operator}
+        order["answer"] = to_jsonable_python(answer)
+        return await _bounded(
+            self._tell(call.workflow_id, names.RECOVER_SIGNAL, order | {"call": call.call})
+            for call in calls
+        )
+
+    async def raise_budget(self, workflow_id: str, budget: Budget) -> Effect:
+        """Raise the limits of a workflow's running tasks to these."""
+        await self._describe(workflow_id)
+        return await self._tell(workflow_id, names.RAISE_BUDGET_SIGNAL, budget.to_wire())
+
+    async def explain(self, workflow_id: str) -> Explanation:
+        """A workflow's troubled calls with their receipts, from its history, and its score."""
+        execution = await self._describe(workflow_id)
+        entries = await self._entries(workflow_id, execution.run_id)
+        answer = await self._query(workflow_id, names.RUN_QUERY, seconds=2.0)
+        live = RunStatus.model_validate(answer or {})
+        stored = [entry.task for entry in entries if entry.task]
+        return Explanation(
+            workflow_id=workflow_id,
+            state=execution.status.name.lower() if execution.status else "unknown",
+            calls=tuple(entry.call for entry in entries if entry.call),
+            tasks=live.tasks or tuple(stored[-1:]),
+            parked=live.parked,
+        )
+
+    async def scorecard(
+        self, window: Duration = DAY, *, thresholds: Mapping[str, Thresholds] | None = None
+    ) -> Scorecard:
+        """Every metric over the window, which is widened to whole hours. This needs a worker."""
+        now, length = time.time(), seconds(window, "window", positive=True)
+        if length > (KEPT_HOURS - 1) * 3600:
+            raise ValueError(f"counts are kept for under {KEPT_HOURS // 24} days; ask for fewer")
+        checked = {n: checked_thresholds(n, t, "thresholds") for n, t in (thresholds or {}).items()}
+        return scorecard(await read_cards(self._client, now - length), now - length, now, checked)
+
+    async def setup(self) -> list[str]:
+        """Register the search attributes, and return those that were missing."""
+        service, namespace = self._client.operator_service, self._client.namespace
+        known = await service.list_search_attributes(
+            ListSearchAttributesRequest(namespace=namespace)
+        )
+        missing = [n for n in names.SEARCH_ATTRIBUTES if n not in known.custom_attributes]
+        if missing:
+            keywords = dict.fromkeys(missing, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
+            await service.add_search_attributes(
+                AddSearchAttributesRequest(namespace=namespace, search_attributes=keywords)
+            )
+        return missing
+
+    async def _matching(self, pattern: str) -> dict[str, WorkflowExecution | None]:
+        kinds = f"WorkflowType IN ('{names.BREAKER_WORKFLOW}', '{names.SCORECARD_WORKFLOW}')"
+        found: dict[str, WorkflowExecution | None] = {}
+        async for execution in self._client.list_workflows(f"{kinds} AND {_RUNNING}"):
+            name = names.name_of(execution.id)
+            is_shown = execution.workflow_type == names.BREAKER_WORKFLOW or (
+                await status_in(execution) is not None
+            )
+            if is_shown and names.matches(name, pattern):
+                found[name] = execution
+        if not found and Identity.named(pattern) and await read_status(self._client, pattern):
+            found[pattern] = None  # too new to be listed
+        return dict(sorted(found.items()))
+
+    async def _order(self, action: Action, pattern: str, fields: dict[str, Any]) -> list[Effect]:
+        found, order = await self._matching(pattern), fields | {"id": uuid.uuid4().hex}
+        if found:
+            return await _bounded(self._signal(name, action, order) for name in found)
+        unused = Identity.named(pattern) if action == "lock_out" else None
+        if unused is None:
+            raise LookupError(f"no breaker or gate matches {pattern!r}")
+        if unused.route == names.GATE_ROUTE:
+            raise LookupError(f"guard {unused.guard!r} has no gate: it names no critical metric")
+        unused = unused.but(indexed=await is_indexed(self._client))
+        await signal_with_start(self._client, unused, action, order)
+        effect = await self._effect(unused.name, order["id"])
+        return [effect.but(message=f"{effect.message} (it had not been used: check the name)")]
+
+    async def _signal(self, name: str, action: Action, order: dict[str, Any]) -> Effect:
+        if not await self._send(names.workflow_id(name), action, order):
+            return Effect(name=name, took_effect=False, message="its workflow has ended")
+        return await self._effect(name, order["id"])
+
+    async def _effect(self, name: str, order: str) -> Effect:
+        # A query is answered after the signals that came before it.
+        answer = await self._query(names.workflow_id(name), "status")
+        changes = () if answer is None else Status.model_validate(answer).changes
+        change = next((each for each in changes if each.order == order), None)
+        if change is None:
+            return Effect.unconfirmed(name)
+        message = f"{change.before} -> {change.after}"
+        if not change.took_effect:
+            message = f"no effect, as it is {change.before}"
+        return Effect(
+            name=name, took_effect=change.took_effect, message=message, state=change.after
+        )
+
+    async def _tell(self, workflow_id: str, signal: str, fields: dict[str, Any]) -> Effect:
+        order = uuid.uuid4().hex
+        if not await self._send(workflow_id, signal, fields | {"id": order}):
+            return Effect(name=workflow_id, took_effect=False, message="the workflow has ended")
+        status = RunStatus.model_validate(await self._query(workflow_id, names.RUN_QUERY) or {})
+        for each in status.orders:
+            if each.order == order:
+                return Effect(name=workflow_id, took_effect=each.took_effect, message=each.message)
+        return Effect.unconfirmed(workflow_id)
+
+    async def _send(self, workflow_id: str, signal: str, payload: Any) -> bool:
+        try:
+            await self._client.get_workflow_handle(workflow_id).signal(signal, payload)
+        except RPCError as error:
+            if error.status is RPCStatusCode.NOT_FOUND:
+                return False
+            raise
+        return True
+
+    async def _query(self, workflow_id: str, query: str, seconds: float = _ANSWER_SECONDS) -> Any:
+        """None if no worker answers in time."""
+        try:
+            async with asyncio.timeout(seconds):
+                handle = self._client.get_workflow_handle(workflow_id)
+                return await handle.query(query, rpc_timeout=timedelta(seconds=seconds + 1))
+        except (TimeoutError, RPCError, WorkflowQueryFailedError):
+            return None
+
+    async def _describe(self, workflow_id: str) -> WorkflowExecution:
+        try:
+            return await self._client.get_workflow_handle(workflow_id).describe()
+        except RPCError as error:
+            if error.status is RPCStatusCode.NOT_FOUND:
+                raise LookupError(f"no workflow has the id {workflow_id!r}") from None
+            raise
+
+    async def _entries(self, workflow_id: str, run_id: str) -> list[Entry]:
+        """What a run, and the runs that it continues, wrote to their memos."""
+        runs: list[list[Any]] = []
+        while run_id and len(runs) < _EARLIER_RUNS:
+            try:
+                handle = self._client.get_workflow_handle(workflow_id, run_id=run_id)
+                events = (await handle.fetch_history()).events
+            except RPCError as error:
+                if runs and error.status is RPCStatusCode.NOT_FOUND:
+                    break  # past the namespace's retention
+                raise
+            memos = (e.workflow_properties_modified_event_attributes.upserted_memo for e in events)
+            runs.insert(0, [memo.fields[names.TAG] for memo in memos if names.TAG in memo.fields])
+            run_id = events[
+                0
+            ].workflow_execution_started_event_attributes.continued_execution_run_id
+        converter = self._client.data_converter.with_context(
+            WorkflowSerializationContext(namespace=self._client.namespace, workflow_id=workflow_id)
+        )
+        written = await converter.decode([payload for run in runs for payload in run])
+        return [Entry.model_validate(entry) for entry in written]
+
+
+async def read_cards(client: Client, since: float) -> list[Card]:
+    async def read(workflow_id: str) -> Card:
+        try:
+            async with asyncio.timeout(3 * _ANSWER_SECONDS):
+                handle = client.get_workflow_handle(workflow_id)
+                return Card.model_validate(await handle.query(names.CARD_QUERY, since))
+        except TimeoutError:
+            raise TimeoutError(f"no worker answered for {workflow_id}; start one") from None
+
+    query = f"WorkflowType = '{names.SCORECARD_WORKFLOW}' AND {_RUNNING}"
+    ids = {execution.id async for execution in client.list_workflows(query)}
+    return await _bounded(map(read, sorted(ids)))
+
+
+async def _bounded(work: Iterable[Awaitable[T]]) -> list[T]:
+    slots = asyncio.Semaphore(_AT_ONCE)
+
+    async def run(each: Awaitable[T]) -> T:
+        async with slots:
+            return await each
+
+    return await asyncio.gather(*map(run, work))

@@ -1,0 +1,98 @@
+"""Serve an app: the guards, workflows and activities at the top level of a module."""
+
+import asyncio
+import importlib
+import inspect
+import os
+import signal
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from temporalio.client import Client
+from temporalio.worker import Worker
+
+from recloser.breakers.names import DEFAULT_QUEUE
+from recloser.breakers.routes import temporal_definition
+from recloser.environment import DEFAULT_ADDRESS, configured_server
+from recloser.plugin import THREADS, RecloserPlugin, extended
+from recloser.workflows.call import CallWorkflow
+from recloser.workflows.guard import Guard
+
+__all__ = ["serve"]
+
+
+@dataclass(frozen=True)
+class App:
+    module: ModuleType
+
+    @classmethod
+    def load(cls, name: str) -> "App":
+        """Import a module by its name, or a `.py` file by its path."""
+        folder, module_name = Path.cwd(), name
+        if name.endswith(".py"):
+            path = Path(name).resolve()
+            if not path.is_file():
+                raise FileNotFoundError(f"there is no file {name}")
+            folder, module_name = path.parent, path.stem
+            if "." in module_name:
+                raise ImportError(f"{path.name} cannot be imported: take the dot out of its name")
+        # Temporal's sandbox imports workflows again by name, so the folder stays on the path.
+        sys.path.insert(0, str(folder))
+        module = importlib.import_module(module_name)
+        if name.endswith(".py") and Path(module.__file__ or "").resolve() != path:
+            raise ImportError(f"{path.name} has the name of another module; rename it")
+        return cls(module)
+
+    @property
+    def guards(self) -> list[Guard[Any]]:
+        return self._members(lambda member: isinstance(member, Guard))
+
+    def plugin(self, guards: list[Guard[Any]] | None = None) -> RecloserPlugin:
+        """The app's own plugin, for its providers and alerts, if it has one at its top level."""
+        own = self._members(lambda member: isinstance(member, RecloserPlugin))
+        base = own[0] if own else RecloserPlugin(alerts=os.getenv("RECLOSER_ALERT_WEBHOOK") or None)
+        return extended(base, self.guards if guards is None else guards)
+
+    def worker(self, client: Client, task_queue: str = DEFAULT_QUEUE) -> Worker:
+        workflows = self._members(
+            lambda member: (
+                isinstance(member, type) and "__temporal_workflow_definition" in vars(member)
+            )
+        )
+        activities = self._members(
+            lambda member: inspect.isroutine(member) and temporal_definition(member) is not None
+        )
+        return Worker(
+            client,
+            task_queue=task_queue,
+            workflows=[*workflows, CallWorkflow],
+            activities=activities,
+            activity_executor=ThreadPoolExecutor(THREADS),
+            graceful_shutdown_timeout=timedelta(seconds=5),
+        )
+
+    def _members(self, is_wanted: Callable[[Any], bool]) -> list[Any]:
+        return list(dict.fromkeys(filter(is_wanted, vars(self.module).values())))
+
+
+def stop_requested() -> asyncio.Event:
+    """An event that Ctrl-C or SIGTERM sets."""
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, stop.set)
+    return stop
+
+
+async def serve(app: str, task_queue: str = DEFAULT_QUEUE) -> None:
+    """Serve a module or `.py` file until Ctrl-C or SIGTERM, on the server that TEMPORAL_* names."""
+    loaded = App.load(app)
+    config = configured_server() or {"target_host": DEFAULT_ADDRESS}
+    config["plugins"] = [*config.get("plugins", ()), loaded.plugin()]
+    async with loaded.worker(await Client.connect(**config), task_queue):
+        await stop_requested().wait()

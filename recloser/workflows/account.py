@@ -1,0 +1,210 @@
+"""A running task's bookkeeping: its budget, its score, its yield and its conversations."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from temporalio import workflow
+
+from recloser.activities.links import Note
+from recloser.breakers import context, names
+from recloser.breakers.books import DegradedTask
+from recloser.breakers.budget import Ledger, Spent
+from recloser.breakers.compression import Compressions, reserved_tokens, room_in
+from recloser.breakers.counting import Yield, memory_ids
+from recloser.breakers.degradation import Level, Score, next_change, score
+from recloser.breakers.incidents import Alert, alert_id
+from recloser.breakers.plan import RoutePlan
+from recloser.breakers.records import CallRecord, TaskRecord
+from recloser.breakers.text import brief
+from recloser.breakers.tokens import estimate_tokens
+from recloser.breakers.track import ActionResult, Track
+from recloser.breakers.values import Frozen
+from recloser.workflows.run import Run
+
+# Takes older turns and the room that they had; gives their summary, or None.
+Summarizer = Callable[[Sequence[Any], int], Awaitable[str | None]]
+
+
+class TaskState(Frozen):
+    """A task as it crosses continue-as-new."""
+
+    version: int = 1
+    ledger: Ledger
+    track: Track
+    harvest: Yield = Yield()
+    compressions: Compressions = Compressions()
+    guards: tuple[str, ...] = ()
+    warned: tuple[str, ...] = ()
+    context_fill: float | None = None
+    degraded_at: float | None = None
+    degraded_why: str = ""
+
+
+class Account:
+    def __init__(
+        self,
+        run: Run,
+        state: TaskState,
+        parent: "Account | None",
+        summarizer: Summarizer | None,
+        alert_below: float | None,
+    ) -> None:
+        self._run, self.state, self.ledger = run, state, state.ledger
+        self.chain: tuple[Account, ...] = (self, *(parent.chain if parent else ()))
+        self._summarizer: Summarizer | None = summarizer or (parent._summarizer if parent else None)
+        self._alert_below = alert_below
+        self._watching: asyncio.Task[None] | None = None
+        self._ended: float | None = None
+
+    @property
+    def root(self) -> "Account":
+        """Nested tasks are one piece of work to the scorecard."""
+        return self.chain[-1]
+
+    @property
+    def score(self) -> Score:
+        return score(self.state.track, self._ended or workflow.time())
+
+    @property
+    def spent(self) -> Spent:
+        return self.ledger.spent_by(self._ended or workflow.time())
+
+    def record(self) -> TaskRecord:
+        return TaskRecord(
+            budget=self.ledger.budget,
+            spent=self.spent,
+            held=self.ledger.held,
+            score=self.score,
+            context_fill=self.state.context_fill,
+            degraded_at=self.state.degraded_at,
+            degraded_why=self.state.degraded_why,
+        )
+
+    def track(self, change: Callable[[Track], Track]) -> None:
+        """Whatever happens in a task happens in those around it too."""
+        for account in self.chain:
+            account.state = account.state.but(track=change(account.state.track))
+            account.review()
+        self._run.journal.show()
+
+    def count(self, name: str, amount: float = 1.0, guard: str = names.TASKS) -> None:
+        self.harvest(lambda harvest: harvest.counting(guard, name, amount))
+
+    def harvest(self, change: Callable[[Yield], Yield]) -> None:
+        self.root.state = self.root.state.but(harvest=change(self.root.state.harvest))
+
+    def used(self, ids: Sequence[str]) -> None:
+        if any(id in self.root.state.harvest.memories for id in ids):
+            self.harvest(lambda harvest: harvest.used(ids))
+            self.track(Track.used_memory)
+
+    def called(self, call: CallRecord, role: str | None, value: Any) -> None:
+        root, now = self.root, workflow.time()
+        if call.guard not in root.state.guards:
+            root.state = root.state.but(guards=(*root.state.guards, call.guard))
+        found = memory_ids(value) if role == "recall" else []
+        if found and not call.was_gated:
+            self.harvest(lambda harvest: harvest.recalled(call.guard, found))
+        elif role is None:
+            self.used(root.state.harvest.cited_in(value))
+        # A recall that finds nothing is normal.
+        is_error = call.degraded and not (role == "recall" and call.found_nothing)
+        for account in self.chain if is_error else ():
+            account._degrade(f"{call.guard}: {call.reason}")
+        result: ActionResult = "blocked" if not call.source else "warning" if is_error else "ok"
+        invalid = any(receipt.reason == "schema_invalid" for receipt in call.receipts)
+
+        def acted(track: Track) -> Track:
+            track = track.acted(call.guard, now, result=result, invalid=invalid)
+            return track.recalled(now) if found else track
+
+        self.track(acted)
+
+    async def fitted(self, messages: Sequence[Any], route: RoutePlan) -> Sequence[Any]:
+        if route.context is None:
+            return messages
+        messages, room = list(messages), room_in(route, route.context)
+        sent = self.root.state.compressions.applied(messages, room)
+        if (split := context.split(sent, room)) is not None:
+            summary = None
+            if split.older and self._summarizer is not None:
+                summary = await self._summarizer(split.older, room)
+            before, sent = sent, context.join(split, summary, room)
+            if sent != before:
+                compressions = self.root.state.compressions.adding(messages, room, sent)
+                self.root.state = self.root.state.but(compressions=compressions)
+                self.track(lambda track: track.compacted(workflow.time(), summary=bool(summary)))
+        fill = (estimate_tokens(sent) + reserved_tokens(route, route.context)) / route.context
+        for account in self.chain:
+            account.state = account.state.but(context_fill=round(fill, 3))
+        return sent
+
+    def review(self) -> None:
+        """Warn once of each new trouble, and watch for fade while the task is idle."""
+        current = self.score
+        troubles = {each.key: each.message for each in current.warnings}
+        if current.level >= Level.HIGH:
+            reasons = "; ".join(current.reasons[:3])
+            troubles["high"] = f"Degradation is {current.level}: {reasons}. {current.advice}"
+            self._degrade(f"score: {current.reasons[0] if current.reasons else current.level}")
+            self._run.journal.degraded(None, "degradation_high")
+        quality, threshold = current.quality, self._alert_below
+        if quality is not None and threshold is not None and quality < threshold:
+            troubles["poor"] = f"Quality is {quality:.2f}, below {threshold}"
+        new = {key: words for key, words in troubles.items() if key not in self.state.warned}
+        if new:
+            self.state = self.state.but(warned=(*self.state.warned, *new))
+            self._run.journal.task_changed(self.record())
+        for key, words in new.items():
+            workflow.logger.warning("Task: %s", brief(words, 600))
+            if key == "poor":
+                self._alert(words)
+        if self._watching is None and self._ended is None and self.state.track.components:
+            self._watching = asyncio.create_task(self._watch_for_fade())
+
+    def report(self) -> None:
+        """Send the scorecard what has been counted so far."""
+        if self is self.root:
+            for guard, counts in self.state.harvest.unreported.items():
+                self._run.note(Note(guard, counts))
+            self.harvest(lambda harvest: harvest.but(unreported={}))
+
+    def end(self) -> None:
+        self._ended = workflow.time()
+        if self._watching is not None:
+            self._watching.cancel()
+        if self.state.degraded_at is not None or self.state.warned:
+            self._run.journal.task_changed(self.record())
+        self.report()
+
+    def _degrade(self, why: str) -> None:
+        if self.state.degraded_at is not None:
+            return
+        now, why = workflow.time(), brief(why, 200)
+        self.state = self.state.but(degraded_at=now, degraded_why=why)
+        if self is self.root:
+            self.count("degraded_tasks")
+            task = DegradedTask(workflow_id=workflow.info().workflow_id, at=now, why=why)
+            self._run.note(Note(names.TASKS, degraded_tasks=(task,)))
+
+    def _alert(self, words: str) -> None:
+        now, name = workflow.time(), brief(workflow.info().workflow_id)
+        alert = Alert(
+            id=alert_id(name, self.state.track.began, "poor"),
+            kind="task",
+            name=name,
+            guard=names.TASKS,
+            at=now,
+            reason="low_quality",
+            text=f"Task {name}: {words}.",
+        )
+        self._run.note(Note(names.TASKS, alerts=(alert,)))
+
+    async def _watch_for_fade(self) -> None:
+        # Using a component only postpones its fade, so a timer is never too late.
+        while (due := next_change(self.state.track, workflow.time())) is not None:
+            await workflow.sleep(max(1.0, due - workflow.time()), summary="Check for fade")
+            self.review()
+            self._run.journal.show()
+        self._watching = None

@@ -1,0 +1,172 @@
+"""Takes one call through its routes, as the recovery machine directs."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+from temporalio import workflow
+
+from recloser.activities.wire import Parcel, misuse
+from recloser.breakers import recovery
+from recloser.breakers.budget import Cost
+from recloser.breakers.faults import Fault, Outcome
+from recloser.breakers.plan import Plan, Report, Ticket
+from recloser.breakers.receipts import Verdict
+from recloser.breakers.recovery import Call
+from recloser.breakers.spec import GuardSpec, described
+from recloser.breakers.text import markdown
+from recloser.workflows.attempts import UNGUARDED, attempt, unguarded_warning
+from recloser.workflows.run import Run
+from recloser.workflows.scope import Scope
+
+_NO_RELAY = frozenset({"no_worker", "worker_lost", "unknown_route"})
+
+
+def size_of(guard: str, what: str, values: Sequence[Any], largest: int | None) -> int:
+    """Temporal would retry the workflow task for ever over a payload that it cannot take."""
+    try:
+        size = sum(len(each.data) for each in workflow.payload_converter().to_payloads(values))
+    except Exception as error:
+        raise misuse(f"guard {guard!r}: Temporal cannot carry {what}: {described(error)}") from None
+    if largest is not None and size > largest:
+        raise misuse(too_large(guard, what, size, largest))
+    return size
+
+
+def too_large(guard: str, what: str, size: int, largest: int) -> str:
+    return (
+        f"guard {guard!r}: {what} is too large for Temporal ({size:,} bytes, over {largest:,}); "
+        "store it elsewhere, and pass a reference"
+    )
+
+
+class Caller:
+    def __init__(
+        self, spec: GuardSpec, plan: Plan, args: Sequence[Any], key: str | None, run: Run
+    ) -> None:
+        self.spec, self.args, self.key, self.run = spec, args, key, run
+        self.scope = Scope.current()
+        self.id = workflow.uuid4().hex
+        self.call = Call.begin(plan, 0, workflow.time())
+        self.stale: Parcel | None = None
+        self.reached_relay = False
+        self.spared: list[str] = []
+        # The routes whose breakers have counted a failure of this call, or stop its traffic.
+        self._counted: set[str] = set()
+        self.stopped: set[str] = set()
+
+    async def try_routes(self) -> Parcel | None:
+        """An answer, a skip or a cached answer; None if the routes are exhausted."""
+        self.stopped.clear()
+        for refusal in self.call.plan.stopped:
+            if self.call.ended or self.call.wait:
+                break
+            self.spared.append(self.call.route.name)
+            self._failed(refusal, Report(stopped=True))
+        while not self.call.ended:
+            if self.call.wait:
+                summary = markdown(f"{self.spec.name}: wait to retry {self.call.route.name}")
+                await workflow.sleep(self.call.wait, summary=summary)
+            parcel = await self._attempt()
+            if parcel.report.fault is None:
+                return parcel
+            self._failed(parcel.report.fault, parcel.report)
+        return None
+
+    def note(self, outcome: Outcome, reason: str, message: str, verdict: Verdict) -> None:
+        route = None if self.call.ended or outcome is Outcome.REFUSED else self.call.route.name
+        self.call = recovery.noted(
+            self.call, route, outcome, reason, message, verdict, workflow.time()
+        )
+
+    async def _attempt(self) -> Parcel:
+        route, args = self.call.route, list(self.args)
+        if route.is_model:
+            args = [await self.scope.fitted(args[0], route)]
+        size = size_of(self.spec.name, "the argument", args, self.call.plan.largest_payload)
+        self.call = self.call.but(input_bytes=size)
+        if refusal := await self._room():
+            return Parcel(Report(fault=refusal))
+
+        call, now = self.call, workflow.time()
+        reservation = call.reservation
+        ticket = Ticket(
+            guard=self.spec.name,
+            route=route.name,
+            call=self.id,
+            key=self.key,
+            allowance=recovery.allowance(call, self.scope.ledgers, now),
+            first=not self.reached_relay,
+            repeat=route.name in self._counted,
+            reserved=reservation.as_cost,
+            deadline=self.scope.deadline,
+            without_schema=any(fault.reason == "schema_refused" for fault in call.faults),
+        )
+        self.scope.reserve(reservation)
+        cost: Cost | None = ticket.reserved  # it stands if the call is cancelled
+        try:
+            parcel, stale = await attempt(
+                route, ticket, [*args, call.repair] if route.is_model else args
+            )
+            if parcel.report.note == UNGUARDED:
+                parcel = self._judged_here(parcel)
+            cost = parcel.report.cost if parcel.report.made_request else None
+        finally:
+            self.scope.settle(reservation, cost)
+        self.stale = stale or self.stale
+        if parcel.report.source == "route":
+            self.call = recovery.charged(self.call, parcel.report.cost)
+        return parcel
+
+    async def _room(self) -> Fault | None:
+        """Wait while only other calls' reservations are in the way."""
+
+        def is_decided() -> bool:
+            ledgers, now = self.scope.ledgers, workflow.time()
+            held = recovery.exceeded(ledgers, self.call.reservation, now=now, with_holds=True)
+            return held is None or recovery.over_budget(self.call, ledgers, now) is not None
+
+        # Several waiters wake at once, and the first takes the money: so check again.
+        while not is_decided():
+            left = recovery.time_left((self.call.ledger, *self.scope.ledgers), workflow.time())
+            with contextlib.suppress(TimeoutError):
+                summary = markdown(f"{self.spec.name}: wait for other calls to settle")
+                await workflow.wait_condition(
+                    is_decided, timeout=max(left, 0.01), timeout_summary=summary
+                )
+        return recovery.over_budget(self.call, self.scope.ledgers, workflow.time())
+
+    def _failed(self, fault: Fault, report: Report) -> None:
+        route = self.call.route.name
+        if report.route is not None and fault.reason not in _NO_RELAY:
+            self.reached_relay = True
+        if fault.counts_against_breaker:
+            self._counted.add(route)
+        if report.stopped:
+            self.stopped.add(route)
+            if self.call.at == 0:
+                self.run.troubled.add((self.spec.name, self.key))
+        if fault.reason == "unknown_route":
+            self.run.forget_plan(self.spec.name)
+        self.call = recovery.failed(
+            self.call,
+            fault,
+            report.cost,
+            self.scope.ledgers,
+            now=workflow.time(),
+            jitter=workflow.random().random(),
+            stopped=report.stopped,
+        )
+
+    def _judged_here(self, parcel: Parcel) -> Parcel:
+        """No relay saw this answer. Its type, at least, can be checked."""
+        assert parcel.payload is not None
+        route, warning = self.call.route, unguarded_warning(self.call.route)
+        workflow.logger.warning("guard %r: %s", self.spec.name, warning)
+        value = workflow.payload_converter().from_payload(parcel.payload)
+        fault = self.spec.validated(route.name, value)
+        if isinstance(fault, Fault):
+            fault = fault.but(message=f"{fault.message}. {warning}")
+            return Parcel(Report(fault=fault, cost=parcel.report.cost))
+        self.note(Outcome.OK, UNGUARDED, warning, self.call.verdict)
+        return parcel

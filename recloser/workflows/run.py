@@ -1,0 +1,156 @@
+"""What the guarded calls of one workflow run share, and the interceptor that provides it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
+from temporalio.worker import (
+    ExecuteWorkflowInput,
+    HandleSignalInput,
+    HandleUpdateInput,
+    StartActivityInput,
+    WorkflowInboundInterceptor,
+    WorkflowOutboundInterceptor,
+)
+
+from recloser.activities.links import Note
+from recloser.activities.wire import is_misuse, misuse, ticket_header
+from recloser.breakers import names
+from recloser.breakers.plan import Plan, Ticket
+from recloser.breakers.receipts import Result
+from recloser.breakers.spec import GuardSpec
+from recloser.breakers.text import markdown
+from recloser.workflows.journal import Journal
+from recloser.workflows.parking import ParkingLot
+from recloser.workflows.scope import Enclosure
+
+
+@dataclass(frozen=True)
+class Host:
+    """What a run may use of the worker that it runs on."""
+
+    # Each guard's declaration and its `run`, for `guard.execute`.
+    guards: Mapping[str, tuple[GuardSpec, Callable[..., Awaitable[Result[Any]]]]]
+    listener: Callable[[str, Note], None] | None = None
+    has_external_storage: bool = False
+
+
+TICKET: ContextVar[Ticket | None] = ContextVar("recloser_ticket", default=None)
+_RUN: ContextVar["Run | None"] = ContextVar("recloser_run", default=None)
+
+
+def raise_if_fatal(error: ActivityError | ApplicationError | CancelledError) -> None:
+    """A cancellation, or a mistake in the program, is not a failure to recover from."""
+    cause = error.cause if isinstance(error, ActivityError) else error
+    if isinstance(cause, CancelledError):
+        raise asyncio.CancelledError from error
+    if cause is not None and is_misuse(cause):
+        raise cause from None
+
+
+async def ask_worker(activity: str, guard: str, *args: Any, result_type: type | None = None) -> Any:
+    """Ask this workflow's own worker. The answer is one marker in the history."""
+    try:
+        return await workflow.execute_local_activity(
+            activity,
+            args=[guard, *args],
+            result_type=result_type,
+            summary=markdown(guard),
+            start_to_close_timeout=timedelta(seconds=30),
+            retry_policy=RetryPolicy(initial_interval=timedelta(seconds=0.2), maximum_attempts=5),
+        )
+    except (ActivityError, ApplicationError, CancelledError) as error:
+        raise_if_fatal(error)
+        raise
+
+
+class Run:
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.journal = Journal()
+        self.lot = ParkingLot(self.journal)
+        # The guards and keys whose first route's breaker was last seen stopping traffic.
+        self.troubled: set[tuple[str, str | None]] = set()
+        self.tasks: list[Enclosure] = []
+        self._notes = 0
+        self._plans: dict[str, tuple[str | None, asyncio.Task[Plan]]] = {}
+
+    @staticmethod
+    def current(who: str) -> "Run":
+        if not workflow.in_workflow():
+            raise RuntimeError(
+                f"{who} works inside a Temporal workflow; elsewhere, use guard.execute(client, ...)"
+            )
+        run = _RUN.get()
+        if run is None:
+            raise misuse(f"{who} needs a worker with RecloserPlugin: pass it to Client.connect")
+        return run
+
+    async def plan(self, guard: str, key: str | None) -> Plan:
+        """The guard's plan, recorded at its first use. Its `stopped` is true of this moment."""
+        if guard not in self._plans:
+            self._plans[guard] = key, asyncio.create_task(self._ask_for_plan(guard, key))
+        first_key, asking = self._plans[guard]
+        is_new = not asking.done() and key == first_key
+        plan = await asyncio.shield(asking)
+        if is_new:
+            return plan
+        if (guard, key) not in self.troubled:
+            return plan.but(stopped=()) if plan.stopped else plan
+        # A marker costs less than an activity that is sure to be refused.
+        latest = await self._ask_for_plan(guard, key)
+        return plan.but(stopped=latest.stopped if latest.routes == plan.routes else ())
+
+    def forget_plan(self, guard: str) -> None:
+        self._plans.pop(guard, None)
+
+    def note(self, note: Note) -> None:
+        """Tell the worker, outside the history, as the SDK does with metrics."""
+        self._notes += 1
+        if self.host.listener is not None and not workflow.unsafe.is_replaying():
+            self.host.listener(f"{workflow.info().run_id}:{self._notes}", note)
+
+    async def _ask_for_plan(self, guard: str, key: str | None) -> Plan:
+        plan = Plan.model_validate(await ask_worker(names.PLAN_ACTIVITY, guard, key))
+        self.journal.indexed = plan.indexed
+        if plan.stopped:
+            self.troubled.add((guard, key))
+        else:
+            self.troubled.discard((guard, key))
+        return plan
+
+
+class RunInterceptor(WorkflowInboundInterceptor):
+    """Handlers start with contexts of their own, so each is given the run."""
+
+    def __init__(self, next: WorkflowInboundInterceptor, host: Host) -> None:
+        super().__init__(next)
+        self._run = Run(host)
+
+    def init(self, outbound: WorkflowOutboundInterceptor) -> None:
+        super().init(_TicketInterceptor(outbound))
+
+    async def execute_workflow(self, input: ExecuteWorkflowInput) -> Any:
+        _RUN.set(self._run)
+        return await self.next.execute_workflow(input)
+
+    async def handle_signal(self, input: HandleSignalInput) -> None:
+        _RUN.set(self._run)
+        await self.next.handle_signal(input)
+
+    async def handle_update_handler(self, input: HandleUpdateInput) -> Any:
+        _RUN.set(self._run)
+        return await self.next.handle_update_handler(input)
+
+
+class _TicketInterceptor(WorkflowOutboundInterceptor):
+    def start_activity(self, input: StartActivityInput) -> workflow.ActivityHandle[Any]:
+        if (ticket := TICKET.get()) is not None:
+            input.headers = {**input.headers, **ticket_header(ticket)}
+        return self.next.start_activity(input)

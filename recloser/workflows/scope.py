@@ -1,0 +1,69 @@
+"""The tasks that enclose a call, as the call sees them."""
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from temporalio import workflow
+
+from recloser.breakers.budget import Cost, Ledger, Reservation
+from recloser.breakers.plan import Deadline, RoutePlan
+from recloser.breakers.records import CallRecord
+
+
+class Enclosure(Protocol):
+    ledger: Ledger
+
+    def called(self, call: CallRecord, role: str | None, value: Any) -> None: ...
+
+    async def fitted(self, messages: Sequence[Any], route: RoutePlan) -> Sequence[Any]: ...
+
+
+@dataclass(frozen=True)
+class Scope:
+    # From the inside out.
+    tasks: tuple[Enclosure, ...] = ()
+
+    @staticmethod
+    def current() -> "Scope":
+        return SCOPE.get() or Scope()
+
+    @property
+    def ledgers(self) -> tuple[Ledger, ...]:
+        return tuple(task.ledger for task in self.tasks)
+
+    @property
+    def deadline(self) -> Deadline | None:
+        """The nearest deadline."""
+        now = workflow.time()
+        deadlines = [
+            Deadline(gone=(now - each.began) / time if time else 1.0, left=each.began + time - now)
+            for each in self.ledgers
+            if (time := each.budget.time) is not None
+        ]
+        return min(deadlines, key=lambda deadline: deadline.left, default=None)
+
+    def reserve(self, reservation: Reservation) -> None:
+        for task in self.tasks:
+            task.ledger = task.ledger.reserve(reservation)
+
+    def settle(self, reservation: Reservation, cost: Cost | None) -> None:
+        for task in self.tasks:
+            task.ledger = task.ledger.settle(reservation, cost)
+
+    def called(self, call: CallRecord, role: str | None, value: Any) -> None:
+        if self.tasks:
+            self.tasks[0].called(call, role, value)
+
+    async def fitted(self, argument: Any, route: RoutePlan) -> Any:
+        """A conversation as it fits the model's context; any other argument as it is."""
+        is_conversation = isinstance(argument, list) and all(
+            isinstance(message, dict) and "role" in message for message in argument
+        )
+        if not (self.tasks and is_conversation and argument):
+            return argument
+        return await self.tasks[0].fitted(argument, route)
+
+
+SCOPE: ContextVar[Scope | None] = ContextVar("recloser_scope", default=None)

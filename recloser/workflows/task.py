@@ -1,0 +1,215 @@
+"""Task: many calls under one budget, with a degradation score and a yield."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Self
+
+from temporalio import workflow
+
+from recloser.activities.wire import misuse
+from recloser.breakers import context, names
+from recloser.breakers.budget import Budget, Ledger, Spent
+from recloser.breakers.compression import room_in
+from recloser.breakers.counting import id_of
+from recloser.breakers.degradation import Score
+from recloser.breakers.receipts import Result
+from recloser.breakers.spec import described
+from recloser.breakers.text import brief
+from recloser.breakers.track import ActionResult, Track
+from recloser.breakers.values import count
+from recloser.workflows.account import Account, TaskState
+from recloser.workflows.answering import Unrecovered
+from recloser.workflows.guard import Guard
+from recloser.workflows.parking import is_live
+from recloser.workflows.run import Run
+from recloser.workflows.scope import SCOPE, Scope
+
+
+class Task:
+    """`async with Task(budget) as task`: every guarded call inside draws on the budget.
+
+    `requires` names the guards or steps that the task must keep using. `summarize` is a guard
+    from text to text, which compresses a conversation's older turns when the context runs short.
+    An alert goes out if the quality that you score falls under `alert_below`. `resume` takes what
+    `carry_over` gave before continue-as-new.
+    """
+
+    def __init__(
+        self,
+        budget: Budget | None = None,
+        *,
+        requires: Sequence[str] = (),
+        summarize: Guard[str] | None = None,
+        alert_below: float | None = None,
+        resume: Mapping[str, Any] | None = None,
+    ) -> None:
+        if budget is not None and not isinstance(budget, Budget):
+            raise misuse(f"Task takes a Budget, not {type(budget).__name__}")
+        self._budget, self._requires, self._resume = budget or Budget(), requires, resume
+        self._summarize, self._alert_below = summarize, alert_below
+        self._entered: Account | None = None
+
+    async def __aenter__(self) -> Self:
+        self._run, self._outside = Run.current("Task"), Scope.current()
+        if self._entered is not None:
+            raise misuse("A Task can be entered once; make another")
+        parent = next((each for each in self._outside.tasks if isinstance(each, Account)), None)
+        summarizer = None if self._summarize is None else partial(_summary, self._summarize)
+        account = Account(self._run, self._first_state(), parent, summarizer, self._alert_below)
+        self._entered = account
+        if parent is None and self._resume is None:
+            account.count("tasks")
+        SCOPE.set(Scope(account.chain))
+        self._run.tasks.append(account)
+        self._run.journal.open()
+        self._run.journal.began(account.record)
+        if not workflow.get_signal_handler(names.RAISE_BUDGET_SIGNAL):
+            workflow.set_signal_handler(names.RAISE_BUDGET_SIGNAL, _budget_raiser(self._run))
+        account.review()
+        self._run.journal.show()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        SCOPE.set(self._outside)
+        self._run.tasks.remove(self._account)
+        if is_live():
+            self._account.end()
+            self._run.journal.ended(self._account.record)
+
+    @property
+    def budget(self) -> Budget:
+        return self._account.ledger.budget
+
+    @property
+    def spent(self) -> Spent:
+        return self._account.spent
+
+    @property
+    def held(self) -> Spent:
+        """What running attempts have reserved, and not yet settled."""
+        return self._account.ledger.held
+
+    @property
+    def score(self) -> Score:
+        return self._account.score
+
+    def step(self, name: str, *, ok: bool = True, kind: str | None = None) -> None:
+        """Record an action of your own, such as a run of a required component."""
+        self._act(name, ok, kind, tool=False)
+
+    def tool(self, name: str, *, ok: bool = True, kind: str | None = None) -> None:
+        self._act(name, ok, kind, tool=True)
+
+    def compacted(self, *, summary: bool = False) -> None:
+        """Record that you dropped context, or replaced it by a summary."""
+        self._account.track(lambda track: track.compacted(workflow.time(), summary=summary))
+
+    def restarted(self) -> None:
+        """Record a restart of whatever the agent works on."""
+        self._account.track(lambda track: track.restarted(workflow.time()))
+
+    def checkpoint(self) -> None:
+        """Start the score afresh. The budget goes on."""
+        account = self._account
+        track = account.state.track.checkpointed(workflow.time())
+        account.state = account.state.but(track=track, warned=())
+        account.review()
+        self._run.journal.show()
+
+    def used(self, *memories: Any) -> None:
+        """Record that these recalled memories, or ids, were used."""
+        ids = (each if isinstance(each, str | int) else id_of(each) for each in memories)
+        self._account.used([str(id) for id in ids])
+
+    def turn(self, *, called_tools: bool) -> None:
+        """Record a turn of your own agent. Guards whose output is Reply record theirs."""
+        self._account.count("tool_turns" if called_tools else "final_turns")
+
+    def useful(self, outcomes: int = 1) -> None:
+        """Record useful outcomes, which the dollars of the guards used so far are set against."""
+        account = self._account
+        with _as_misuse():
+            outcomes = count(outcomes, "outcomes")
+        for guard in (names.TASKS, *account.root.state.guards):
+            account.count("useful", outcomes, guard)
+
+    def quality(self, value: float, of: Result[Any] | None = None) -> None:
+        """Score an answer, higher being better. `of` tells degraded answers from normal ones."""
+        account = self._account
+        with _as_misuse():
+            account.track(lambda track: track.scored(value))
+        is_degraded = account.state.degraded_at is not None if of is None else of.degraded
+        kind = "degraded" if is_degraded else "normal"
+        account.count(f"{kind}_quality", value)
+        account.count(f"{kind}_scored")
+
+    def carry_over(self) -> dict[str, Any]:
+        """The task as plain data, for `Task(resume=)` after continue-as-new."""
+        account = self._account
+        account.report()
+        ledger = account.ledger
+        for hold in ledger.holds:  # nobody will settle these
+            ledger = ledger.settle(hold, hold.as_cost)
+        return account.state.but(ledger=ledger).to_wire()
+
+    @property
+    def _account(self) -> Account:
+        if self._entered is None:
+            raise misuse("Enter the Task first: async with Task(budget) as task")
+        return self._entered
+
+    def _first_state(self) -> TaskState:
+        now = workflow.time()
+        with _as_misuse():
+            if self._resume is not None:
+                return TaskState.model_validate(self._resume)
+            ledger = Ledger(budget=self._budget, began=now)
+            return TaskState(ledger=ledger, track=Track.begin(now, self._requires))
+
+    def _act(self, name: str, ok: bool, kind: str | None, *, tool: bool) -> None:
+        result: ActionResult = "ok" if ok else "blocked"
+        now = workflow.time()
+        with _as_misuse():
+            self._account.track(
+                lambda track: track.acted(name, now, kind=kind, result=result, tool=tool)
+            )
+
+
+@contextmanager
+def _as_misuse() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise misuse(f"Task: {described(error)}") from None
+
+
+async def _summary(guard: Guard[str], older: Sequence[Any], room: int) -> str | None:
+    plan = await Run.current("Task").plan(guard.name, None)
+    rooms = [room_in(route, route.context) for route in plan.routes if route.context]
+    try:
+        result = await guard.run(context.transcript(older, min(rooms, default=room)))
+    except Unrecovered:
+        return None
+    return str(result.value) if result.source in ("route", "cache") else None
+
+
+def _budget_raiser(run: Run) -> Callable[..., None]:
+    def raise_budget(*payloads: Any) -> None:
+        try:
+            fields = dict(payloads[0])
+            order = brief(fields.get("id", ""), 40)
+            wanted = Budget(**{name: fields.get(name) for name in Budget.model_fields})
+        except (ValueError, TypeError, IndexError, OverflowError):
+            run.journal.acknowledge("", False, 'Send the new limits, such as {"usd": 0.5}')
+            return
+        before = [task.ledger for task in run.tasks]
+        for task in run.tasks:
+            task.ledger = task.ledger.but(budget=task.ledger.budget.raised_to(wanted))
+        if before == [task.ledger for task in run.tasks]:
+            run.journal.acknowledge(order, False, "No running task has a lower limit than that")
+        else:
+            limits = wanted.model_dump_json(exclude_none=True)
+            run.journal.acknowledge(order, True, f"The budget is raised to {limits}")
+
+    return raise_budget
