@@ -59,20 +59,22 @@ class App:
         base = own[0] if own else RecloserPlugin(alerts=os.getenv("RECLOSER_ALERT_WEBHOOK") or None)
         return extended(base, self.guards if guards is None else guards)
 
+    @property
+    def workflows(self) -> list[type]:
+        return self._members(
+            lambda each: isinstance(each, type) and "__temporal_workflow_definition" in vars(each)
+        )
+
+    @property
+    def activities(self) -> list[Callable[..., Any]]:
+        return self._members(lambda each: inspect.isroutine(each) and temporal_definition(each))
+
     def worker(self, client: Client, task_queue: str = DEFAULT_QUEUE) -> Worker:
-        workflows = self._members(
-            lambda member: (
-                isinstance(member, type) and "__temporal_workflow_definition" in vars(member)
-            )
-        )
-        activities = self._members(
-            lambda member: inspect.isroutine(member) and temporal_definition(member) is not None
-        )
         return Worker(
             client,
             task_queue=task_queue,
-            workflows=[*workflows, CallWorkflow],
-            activities=activities,
+            workflows=[*self.workflows, CallWorkflow],
+            activities=self.activities,
             activity_executor=ThreadPoolExecutor(THREADS),
             graceful_shutdown_timeout=timedelta(seconds=5),
         )

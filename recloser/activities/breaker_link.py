@@ -21,6 +21,7 @@ from recloser.breakers.tripping import BreakerPolicy
 
 # A view older than this is not used, so that every worker obeys a signal within 2 s.
 OLDEST_VIEW = 1.5
+_OLDEST_OPEN_VIEW = 0.25
 _OLDEST_SHAKY_VIEW = 0.1
 _LEASE_WAIT = 3.0
 _LEASE_MARGIN = 5.0
@@ -56,13 +57,17 @@ class BreakerLink:
         self._unparked: list[str] = []
 
     async def look(self, patience: float, *, after_failure: bool = False) -> None:
-        shaky = self.circuit.local.state is State.CLOSED and self.circuit.is_shaky
-        oldest = _OLDEST_SHAKY_VIEW if shaky or after_failure else OLDEST_VIEW
+        oldest = OLDEST_VIEW
+        if self.circuit.local.state is not State.CLOSED:
+            oldest = _OLDEST_OPEN_VIEW
+        elif self.circuit.is_shaky or after_failure:
+            oldest = _OLDEST_SHAKY_VIEW
         if self._parent is not None:
             self._parent.watch.refresh(1.0)
         await self.watch.look(oldest, patience)
         if self._parent is not None:
-            await self._parent.watch.look(OLDEST_VIEW, patience)
+            oldest = _OLDEST_OPEN_VIEW if self._parent.is_locked_by_operator else OLDEST_VIEW
+            await self._parent.watch.look(oldest, patience)
 
     def refusal(self) -> Fault | None:
         """Why the breaker stops traffic, as far as this worker knows."""
@@ -72,12 +77,13 @@ class BreakerLink:
         self.circuit = self.circuit.ticked(now)
         return self.circuit.refusal(now) if self.circuit.enforces else None
 
-    def known_refusal(self) -> Fault | None:
-        """The same without waiting: None unless the view is fresh."""
-        links = [self] if self._parent is None else [self, self._parent]
-        for link in links:
-            link.watch.refresh(0.5)
-        return self.refusal() if all(link.watch.age <= OLDEST_VIEW for link in links) else None
+    async def known_refusal(self) -> Fault | None:
+        """A refusal that a fresh view confirms. A healthy route is not kept waiting for one."""
+        if self.refusal() is None:
+            self.watch.refresh(1.0)
+            return None
+        await self.look(_OLDEST_OPEN_VIEW)
+        return self.refusal()
 
     @property
     def is_locked_by_operator(self) -> bool:

@@ -30,7 +30,7 @@ class Desk:
         for route in served.plan.routes:
             if route.task_queue is not None and served.cache is not None:
                 break  # only that queue's workers have the cache
-            refusal = links.breaker(guard, route.name, key).known_refusal()
+            refusal = await links.breaker(guard, route.name, key).known_refusal()
             if refusal is None:
                 break
             stopped.append(refusal)

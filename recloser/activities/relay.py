@@ -205,7 +205,7 @@ class _Attempt:
     def _count(self, answer: Answer, cost: Cost, seconds: float) -> None:
         fault, links = answer.fault, self.relay.links
         links.telemetry.attempt(self.ticket.guard, self.route.name, fault, cost, seconds)
-        is_model = isinstance(self.route, Model) and not (fault and fault.reason == "missing_key")
+        is_model = isinstance(self.route, Model) and (fault is None or fault.made_request)
         counts = {
             "model_attempts": is_model,
             "model_noops": is_model and fault is not None and fault.outcome is Outcome.NOOP,

@@ -97,6 +97,10 @@ class Fault(Frozen):
         )
 
     @property
+    def made_request(self) -> bool:
+        return self.outcome is not Outcome.REFUSED and self.reason != "missing_key"
+
+    @property
     def counts_against_breaker(self) -> bool:
         if self.outcome is Outcome.REFUSED or self.reason in NOT_THE_ROUTES_FAULT:
             return False

@@ -7,7 +7,7 @@ running workflow decides. A ticket goes with each attempt, and a report comes ba
 from typing import Literal
 
 from recloser.breakers.budget import Budget, Cost, Reservation
-from recloser.breakers.faults import Fault, Outcome
+from recloser.breakers.faults import Fault
 from recloser.breakers.values import Frozen
 
 # The note that tells a model what was wrong with its last answer, with its framing.
@@ -125,6 +125,4 @@ class Report(Frozen):
 
     @property
     def made_request(self) -> bool:
-        if self.fault is None:
-            return self.source == "route"
-        return self.fault.outcome is not Outcome.REFUSED
+        return self.source == "route" if self.fault is None else self.fault.made_request

@@ -125,7 +125,7 @@ def failed(
     breaker now stops traffic.
     """
     expected = call.reservation.as_cost
-    if fault.outcome is not Outcome.REFUSED:
+    if fault.made_request:
         call = charged(call, cost)
     call = call.but(faults=(*call.faults, fault))
     ledgers = (call.ledger, *tasks)

@@ -1,0 +1,3 @@
+from recloser.cli import main
+
+main()

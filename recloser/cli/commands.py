@@ -1,0 +1,208 @@
+"""Every command and its options. Each imports its work late, so that `--help` is quick."""
+
+from collections.abc import Coroutine
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from recloser.breakers.names import DEFAULT_QUEUE
+
+app = typer.Typer(
+    help="Durable circuit breakers and recovery policies for LLM and recall calls, on Temporal.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _text(help: str, *flags: str, metavar: str = "TEXT") -> Any:
+    return typer.Option(*flags, help=help, metavar=metavar, show_default=False)
+
+
+AppName = Annotated[str, typer.Argument(metavar="APP", help="A module, or a .py file.")]
+Pattern = Annotated[str, typer.Argument(help="A name, or a glob such as 'support.*'.")]
+WorkflowId = Annotated[str, typer.Argument(help="The id of a task's or a call's workflow.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Reason = Annotated[str, _text("Why, for the record.")]
+Operator = Annotated[str | None, _text("Who, for the record. By default, your user name.")]
+TaskQueue = Annotated[str, typer.Option(help="The task queue to serve.")]
+Metrics = Annotated[str | None, _text("Serve Prometheus metrics here.", metavar="HOST:PORT")]
+Page = Annotated[int, typer.Option(min=1, help="Which page to print.")]
+PageSize = Annotated[
+    int | None, typer.Option(min=1, help="Rows a page: by default 100, and all of them as JSON.")
+]
+
+
+class Recovery(StrEnum):
+    RETRY = "retry"
+    FALLBACK = "fallback"
+    ANSWER = "answer"
+    ABANDON = "abandon"
+
+
+def _finish(work: Coroutine[Any, Any, int]) -> None:
+    from recloser.cli.running import run_command
+
+    raise typer.Exit(run_command(work))
+
+
+@app.command()
+def demo(
+    stay: Annotated[bool, typer.Option("--stay", help="Keep the UI up until Ctrl-C.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Tell the product's story against a simulated provider. It needs no key."""
+    from recloser.cli.demo import play
+
+    _finish(play(stay, as_json))
+
+
+@app.command()
+def worker(name: AppName, task_queue: TaskQueue = DEFAULT_QUEUE, metrics: Metrics = None) -> None:
+    """Serve the guards, workflows and activities at the top level of APP."""
+    from recloser.cli.serving import serve
+
+    _finish(serve(name, task_queue, metrics, embedded_ports=None))
+
+
+@app.command()
+def dev(
+    name: AppName,
+    task_queue: TaskQueue = DEFAULT_QUEUE,
+    metrics: Metrics = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 7233,
+    ui_port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8233,
+) -> None:
+    """Serve APP on an embedded Temporal server with its UI. State is kept in .recloser/."""
+    from recloser.cli.serving import serve
+
+    _finish(serve(name, task_queue, metrics, embedded_ports=(port or None, ui_port or None)))
+
+
+@app.command()
+def run(
+    target: Annotated[str, typer.Argument(metavar="APP:GUARD", help="Such as app.py:triage.")],
+    file: Annotated[Path, typer.Argument(help="Text, CSV or JSON Lines; - for stdin.")],
+    field: Annotated[str | None, _text("The column or key to pass.", metavar="NAME")] = None,
+    key: Annotated[str | None, _text("A tenant, with its own breakers and cache.")] = None,
+    concurrency: Annotated[int, typer.Option(min=1, max=500, help="Calls at a time.")] = 5,
+) -> None:
+    """Make one call for each row of FILE, and print one Result a line, in order."""
+    from recloser.cli.batch import run_file
+
+    _finish(run_file(target, file, field, key, concurrency))
+
+
+@app.command()
+def status(
+    pattern: Pattern = "*",
+    as_json: Json = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep it up to date.")] = False,
+    page: Page = 1,
+    page_size: PageSize = None,
+) -> None:
+    """List the breakers and gates, those that stop traffic first."""
+    from recloser.cli import operating
+
+    _finish(operating.status(pattern, as_json, watch, page, page_size))
+
+
+@app.command()
+def show(name: Annotated[str, typer.Argument(help="Its name.")], as_json: Json = False) -> None:
+    """Show one breaker or gate: what broke, since when, what it costs, and what to do."""
+    from recloser.cli import operating
+
+    _finish(operating.show(name, as_json))
+
+
+@app.command()
+def reset(
+    pattern: Pattern, reason: Reason = "", operator: Operator = None, as_json: Json = False
+) -> None:
+    """Close the matching breakers and gates now."""
+    from recloser.cli import operating
+
+    _finish(operating.order("reset", pattern, reason, operator, as_json))
+
+
+@app.command()
+def probe(
+    pattern: Pattern, reason: Reason = "", operator: Operator = None, as_json: Json = False
+) -> None:
+    """Let the next call try the route, without waiting for the cooldown."""
+    from recloser.cli import operating
+
+    _finish(operating.order("probe", pattern, reason, operator, as_json))
+
+
+@app.command("lock-out")
+def lock_out(
+    pattern: Pattern,
+    duration: Annotated[str | None, _text("Such as 30m. By default, until a reset.")] = None,
+    reason: Reason = "",
+    operator: Operator = None,
+    as_json: Json = False,
+) -> None:
+    """Stop all traffic to the matching routes."""
+    from recloser.cli import operating
+
+    _finish(operating.order("lock_out", pattern, reason, operator, as_json, duration))
+
+
+@app.command()
+def parked(
+    pattern: Pattern = "*", as_json: Json = False, page: Page = 1, page_size: PageSize = None
+) -> None:
+    """List the parked calls whose guard or workflow id matches."""
+    from recloser.cli import operating
+
+    _finish(operating.parked(pattern, as_json, page, page_size))
+
+
+@app.command()
+def recover(
+    pattern: Pattern,
+    action: Recovery,
+    answer: Annotated[str | None, _text("For the action answer: JSON, or text.")] = None,
+    reason: Reason = "",
+    operator: Operator = None,
+    as_json: Json = False,
+) -> None:
+    """Tell the parked calls whose guard or workflow id matches what to do."""
+    from recloser.cli import operating
+
+    _finish(operating.recover(pattern, action.value, answer, reason, operator, as_json))
+
+
+@app.command("raise-budget")
+def raise_budget(
+    workflow_id: WorkflowId,
+    attempts: int | None = None,
+    time: Annotated[str | None, _text("From the task's start, such as 10m.")] = None,
+    usd: float | None = None,
+    tokens: int | None = None,
+    as_json: Json = False,
+) -> None:
+    """Raise a running task's limits to these."""
+    from recloser.cli import operating
+
+    _finish(operating.raise_budget(workflow_id, attempts, time, usd, tokens, as_json))
+
+
+@app.command()
+def explain(workflow_id: WorkflowId, as_json: Json = False) -> None:
+    """Print a task's receipts and its score, and verify the receipts' chains."""
+    from recloser.cli import operating
+
+    _finish(operating.explain(workflow_id, as_json))
+
+
+@app.command()
+def setup(as_json: Json = False) -> None:
+    """Register the search attributes in the namespace."""
+    from recloser.cli import operating
+
+    _finish(operating.setup(as_json))
