@@ -20,6 +20,10 @@ def unique(prefix="guard"):
     return f"{prefix}-{uuid.uuid4().hex[:8]}"
 
 
+def reasons(result):
+    return [receipt.reason for receipt in result.receipts]
+
+
 async def until(condition, seconds=30):
     """Wait until `condition`, which may be async, gives something true; return that."""
     async with asyncio.timeout(seconds):

@@ -11,7 +11,15 @@ from typing import TypeAlias
 from pydantic import Field
 
 from recloser.breakers.faults import FailureClass, Fault, Outcome
-from recloser.breakers.metrics import METRICS, Counts, Thresholds, added, confidently_red, read
+from recloser.breakers.metrics import (
+    FEWEST_SAMPLES,
+    METRICS,
+    Counts,
+    Thresholds,
+    added,
+    confidently_red,
+    read,
+)
 from recloser.breakers.status import Change, Lock, Order, State, recorded
 from recloser.breakers.values import Frozen
 
@@ -45,6 +53,7 @@ class Gate(Frozen):
     cause: Fault | None = None
     lock: Lock | None = None
     evidence: Buckets = Field(default_factory=dict)
+    had_bad_round: bool = False
     changes: tuple[Change, ...] = ()
 
     @property
@@ -88,11 +97,14 @@ class Gate(Frozen):
     def _judge_trials(self, name: str, trials: Counts, critical: Critical, now: float) -> "Gate":
         verdicts = {each: confidently_red(each, trials, critical[each]) for each in critical}
         reading = read(name, trials, critical[name])
-        if verdicts[name] is False and not any(verdicts.values()):
+        # Round after round at 95% confidence, one would soon pass by luck.
+        is_enough = not self.had_bad_round or reading.samples >= 2 * FEWEST_SAMPLES
+        if is_enough and verdicts[name] is False and not any(verdicts.values()):
             return self._closed("recovered", now, f"{reading.samples} trials were out of the red")
         # A bad round is dropped whole, so that it does not weigh on the trials after a cure.
-        is_bad = reading.status == "red" or any(verdicts.values())
-        return self.but(evidence={}) if is_bad or reading.samples >= _LONGEST_TRIAL else self
+        if reading.status == "red" or any(verdicts.values()) or reading.samples >= _LONGEST_TRIAL:
+            return self.but(evidence={}, had_bad_round=True)
+        return self
 
     def _closed(self, event: str, now: float, why: str | Order = "") -> "Gate":
         return self._move(State.CLOSED, event, now, why).but(cause=None)
@@ -104,6 +116,7 @@ class Gate(Frozen):
             since=now,
             lock=None,
             evidence={},
+            had_bad_round=False,
             changes=recorded(self.changes, Change.of(self.state, state, event, now, why)),
         )
 

@@ -27,7 +27,6 @@ _DEFAULT_POLICY = BreakerPolicy()
 class _Options(TypedDict, total=False):
     input: Any
     instructions: str | None
-    tools: Sequence[Any] | None
     noop: Callable[..., object] | None
     skip: Callable[..., object] | None
     classify: Callable[[Exception], Failure | None] | None
@@ -74,7 +73,19 @@ class Guard(Generic[T]):
         *,
         routes: Sequence[AnyRoute],
         output: type[T],
+        tools: Sequence[Any] | None = None,
         fallback: Callable[..., T | Awaitable[T]] | None = None,
+        **options: Unpack[_Options],
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self: "Guard[Reply]",
+        name: str,
+        *,
+        routes: Sequence[AnyRoute],
+        tools: Sequence[Any],
+        fallback: Callable[..., Reply | Awaitable[Reply]] | None = None,
         **options: Unpack[_Options],
     ) -> None: ...
 
@@ -115,6 +126,7 @@ class Guard(Generic[T]):
         *,
         routes: Sequence[AnyRoute],
         output: Any = None,
+        tools: Sequence[Any] | None = None,
         fallback: Callable[..., Any] | None = None,
         **options: Unpack[_Options],
     ) -> None: ...

@@ -11,7 +11,7 @@ from temporalio.exceptions import CancelledError
 from recloser import BreakerPolicy, Budget, Cache, Guard, Model, Unrecovered
 from recloser.breakers.receipts import verify
 from recloser.testing import answer, error, silence
-from tests.fleet import unique, until
+from tests.fleet import reasons, unique, until
 
 GOOD = '{"label": "billing", "confidence": 0.9}'
 A, B = Model("fake:a", price=(1, 2), max_tokens=100), Model("fake:b", price=(3, 4), max_tokens=100)
@@ -28,10 +28,6 @@ def by_keywords(text):
 
 def triage(routes=(A,), **options):
     return Guard(unique(), routes=routes, output=Triage, **{"fallback": by_keywords, **options})
-
-
-def reasons(result):
-    return [receipt.reason for receipt in result.receipts]
 
 
 async def test_a_healthy_call_is_typed_priced_and_leaves_no_receipt(fleet, provider):

@@ -1,0 +1,80 @@
+"""Metrics and gates, with a passed-in clock."""
+
+import random
+
+import pytest
+
+from recloser.breakers.books import ScorecardBatch, ScorecardBook, Tally
+from recloser.breakers.gate import Gate, hour_of
+from recloser.breakers.metrics import DAY, read, read_all
+from recloser.breakers.status import Identity, Order
+
+CRITICAL = {"null_output_rate": (0.05, 0.15)}
+
+
+def fed(gate, attempts, noops, now=0.0, generation=None):
+    counts = {"model_attempts": attempts, "model_noops": noops}
+    return gate.record(gate.generation if generation is None else generation, counts, CRITICAL, now)
+
+
+@pytest.mark.parametrize(
+    ("metric", "counts", "status"),
+    [
+        ("null_output_rate", {"model_attempts": 19}, "insufficient_data"),
+        ("null_output_rate", {"model_attempts": 21, "model_noops": 1}, "green"),
+        ("null_output_rate", {"model_attempts": 20, "model_noops": 1}, "yellow"),
+        ("null_output_rate", {"model_attempts": 20, "model_noops": 3}, "red"),
+        ("memory_yield_rate", {"recalled": 20, "used": 15}, "green"),
+        ("memory_yield_rate", {"recalled": 20, "used": 14}, "yellow"),
+        ("memory_yield_rate", {"recalled": 20, "used": 10}, "red"),
+        ("tool_churn_ratio", {"final_turns": 50, "tool_turns": 500}, "insufficient_data"),
+    ],
+)
+def test_a_metric_takes_its_colour_from_its_thresholds(metric, counts, status):
+    assert read(metric, counts).status == status
+
+
+def test_a_guard_with_no_calls_is_yellow():
+    assert [read_all({"calls": n}, {})["volume"].status for n in (0, 1)] == ["yellow", "green"]
+
+
+def test_a_gate_opens_only_when_its_metric_is_confidently_red():
+    assert fed(Gate(), 20, 5).state == "closed"
+    assert fed(Gate(), 60, 15).state == "open"
+
+
+def test_samples_older_than_a_day_do_not_open_it():
+    assert fed(fed(Gate(), 19, 19), 20, 0, now=DAY + 3600).state == "closed"
+
+
+def test_it_stays_open_while_the_trials_are_bad_and_closes_soon_after_the_cure():
+    gate, chance = fed(Gate(), 1000, 250), random.Random(0)
+    for _ in range(1000):
+        gate = fed(gate, 1, chance.random() < 0.25)
+        assert gate.state == "open"
+    for _ in range(60):
+        gate = fed(gate, 1, 0)
+    assert gate.state == "closed"
+
+
+def test_old_samples_do_not_reopen_it_after_a_reset():
+    gate = fed(Gate(), 1000, 900).obey(Order(action="reset"), 0)
+    assert fed(fed(gate, 500, 500, generation=0), 1, 1).state == "closed"
+
+
+def test_a_lock_out_outlasts_good_samples_and_ends_on_time():
+    gate = fed(Gate().obey(Order(action="lock_out", duration=10), 0), 100, 0)
+    assert [gate.tick(now).state for now in (9, 10)] == ["locked_out", "closed"]
+
+
+def test_counts_stay_in_a_bounded_number_of_hours_and_a_window_picks_its_own():
+    identity = Identity(guard="g", route="gate")
+    book = ScorecardBook(identity=identity)
+    for hour in range(500):
+        now = hour * 3600.0
+        tally = Tally(hour=hour_of(now), generation=None, counts={"calls": 1})
+        book = book.take(
+            ScorecardBatch(sender="w", number=hour, identity=identity, tallies=[tally]), now
+        )
+    assert len(book.hours) == 15 * 24
+    assert book.card(0).between(now - DAY + 3600, now) == {"calls": 24}
