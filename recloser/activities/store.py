@@ -83,10 +83,19 @@ class Store:
         query = "SELECT sources FROM memories WHERE namespace = ? AND id = ?"
         return [each for (ids,) in self._read(namespace, query, id) for each in json.loads(ids)]
 
-    def unreflected(self, namespace: str = "", limit: int = 20) -> list[Memory]:
-        """The oldest memories that no reflection has considered in their present form."""
-        query = """SELECT id, text FROM memories WHERE namespace = ? AND NOT reflected
-                   ORDER BY key LIMIT ?"""
+    def memories(self, namespace: str = "") -> list[Memory]:
+        """Every memory, oldest first: for an index of your own."""
+        query = "SELECT id, text FROM memories WHERE namespace = ? ORDER BY key"
+        return [Memory(id=id, text=text) for id, text in self._read(namespace, query)]
+
+    def unreflected(
+        self, namespace: str = "", limit: int = 20, *, at_random: bool = False
+    ) -> list[Memory]:
+        """The oldest memories that no reflection has considered in their present form, or any."""
+        query = f"""SELECT id, text FROM memories WHERE key IN (
+                        SELECT key FROM memories WHERE namespace = ? AND NOT reflected
+                        ORDER BY {"random()" if at_random else "key"} LIMIT ?
+                    ) ORDER BY key"""
         found = self._read(namespace, query, count(limit, "limit"))
         return [Memory(id=id, text=text) for id, text in found]
 
@@ -95,11 +104,14 @@ class Store:
         namespace: str,
         considered_ids: Iterable[str | Memory],
         merged: Iterable[tuple[str, Sequence[str], bool]],
+        *,
+        settles: bool = True,
     ) -> int:
         """Put each (text, source ids, lasting) in place of its sources; return how many went.
 
         A merge is left undone, and its sources unreflected, if one of them has gone meanwhile.
         Pass the memories in place of their ids, and the same holds for one that has changed.
+        Unless it `settles` them, all are left for a later reflection.
         """
         seen = dict(
             (each.id, each.text) if isinstance(each, Memory) else (each, None)
@@ -116,9 +128,10 @@ class Store:
                 if not sources or not seen.keys() >= set(sources):
                     raise ValueError(f"Merge {number} must cite considered ids, not {sources!r}")
                 if done.issuperset(sources):
-                    replaced += tenant.merge(_checked(number, None, text)[1], sources, lasting)
+                    text = _checked(number, None, text)[1]
+                    replaced += tenant.merge(text, sources, lasting, reflected=settles)
                 done.difference_update(sources)
-            for id in done:
+            for id in done if settles else ():
                 tenant.rows("UPDATE memories SET reflected = 1 WHERE namespace = ? AND id = ?", id)
         return replaced
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
-from recloser.breakers.faults import FailureClass, Fault, Outcome
+from recloser.breakers.faults import Fault
 
 APPLICATION_ID = int.from_bytes(b"RCLS")
 
@@ -162,15 +162,8 @@ class StoreFile:
             raise self._error(_reason(error), str(error)) from error
 
     def _error(self, reason: str, detail: str) -> StoreError:
-        passes = reason == "store_locked"
-        return StoreError(
-            Fault(
-                outcome=Outcome.ERROR,
-                failure_class=FailureClass.TRANSIENT if passes else FailureClass.PERSISTENT,
-                reason=reason,
-                message=f"The store {str(self.path)!r} {_ADVICE[reason].format(detail)}",
-            )
-        )
+        message = f"The store {str(self.path)!r} {_ADVICE[reason].format(detail)}"
+        return StoreError(Fault.of(reason, message))
 
 
 def _reason(error: BaseException) -> str:

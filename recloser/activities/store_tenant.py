@@ -51,7 +51,7 @@ class Tenant:
         self.rows(f"DELETE FROM words WHERE rowid = (SELECT key {memory})", id)
         self.rows(f"DELETE {memory}", id)
 
-    def merge(self, text: str, sources: Sequence[str], lasting: bool) -> int:
+    def merge(self, text: str, sources: Sequence[str], lasting: bool, *, reflected: bool) -> int:
         texts = {id: self.text_of(id) or "" for id in sources}
         # A source that already says it keeps its id, which outputs may cite.
         kept = next((id for id in sources if texts[id] == text), digest(text))
@@ -66,8 +66,8 @@ class Tenant:
         memory = "WHERE namespace = ?1 AND id = ?2"
         ((earlier,),) = self.rows(f"SELECT sources FROM memories {memory}", kept)
         cited = json.dumps(list(dict.fromkeys([*json.loads(earlier), *sources])))
-        changes = "reflected = 1, sources = ?3, lasting = lasting OR ?4"
-        self.rows(f"UPDATE memories SET {changes} {memory}", kept, cited, lasting)
+        changes = "sources = ?3, lasting = lasting OR ?4, reflected = reflected OR ?5"
+        self.rows(f"UPDATE memories SET {changes} {memory}", kept, cited, lasting, reflected)
         return len(replaced)
 
     def search(self, query: str, limit: int) -> list[Memory]:

@@ -26,6 +26,8 @@ _FILLER = frozenset(
 class Memory(Frozen):
     """`score` says how well it matched a query. Higher is better, within one search."""
 
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     id: str
     text: str
     score: float = 0.0

@@ -1,0 +1,79 @@
+"""Observe: a transcript into stored memories."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from temporalio import workflow
+
+from recloser.activities.store import Loaded, Store
+from recloser.breakers.faults import Outcome
+from recloser.breakers.memories import digest
+from recloser.breakers.observe import (
+    OBSERVE_INSTRUCTIONS,
+    Observations,
+    Transcript,
+    observe_fallback,
+    observe_noop,
+    observe_skip,
+    spoken,
+)
+from recloser.breakers.receipts import Receipt, Result, Verdict
+from recloser.memory.steps import Asking, joined, only_argument
+from recloser.memory.storing import StorePath, store_guard, tenant_of
+from recloser.workflows.guard import Guard
+
+
+class Observe(Guard[Observations]):
+    def __init__(self, name: str, asking: Asking, store: StorePath) -> None:
+        self._check = store_guard(f"{name}.check", store, Store.has_observed, bool)
+        self._save = store_guard(f"{name}.save", store, _save, Loaded)
+        super().__init__(
+            name,
+            routes=asking.routes(),
+            instructions=OBSERVE_INSTRUCTIONS,
+            input=Transcript,
+            output=Observations,
+            skip=asking.skip(observe_skip),
+            noop=observe_noop,
+            fallback=observe_fallback,
+            critical=["null_output_rate"],
+        )
+
+    @property
+    def _companions(self) -> Sequence[Guard[Any]]:
+        return [self._check, self._save]
+
+    async def run(self, *args: Any, key: str | None = None) -> Result[Observations]:
+        """Store what is worth remembering of a transcript, for the tenant `key`."""
+        said, tenant = spoken(only_argument(self, args)), tenant_of(key)
+        if not said:
+            return await super().run(said, key=key)
+
+        checked = await self._check.run(digest(said), tenant, key=key)
+        if checked.value:
+            skipped = _already_observed()
+            return joined(skipped, {self._check: checked, self: skipped})
+
+        observed = await super().run(said, key=key)
+        # The fallback's memories are kept, but the transcript stays open for a model to read.
+        done = digest(said) if observed.source == "route" else None
+        saved = await self._save.run(observed.value.memories, tenant, done, key=key)
+        return joined(observed, {self._check: checked, self: observed, self._save: saved})
+
+
+def _save(store: Store, memories: list[str], tenant: str, done: str | None) -> Loaded:
+    return store.remember([(None, text) for text in memories], tenant, source=done)
+
+
+def _already_observed() -> Result[Observations]:
+    receipt = Receipt(
+        route=None,
+        outcome=Outcome.REFUSED,
+        failure_class=None,
+        reason="already_observed",
+        message="A model has read this transcript, and its memories are stored",
+        verdict=Verdict.NO_DEGRADATION,
+        at=workflow.time(),
+    )
+    nothing = Observations(memories=[], nothing_to_remember=True)
+    return Result(value=nothing, source="skip", receipts=[receipt])

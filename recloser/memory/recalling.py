@@ -1,0 +1,131 @@
+"""Recall: an optional rewrite of the query, then the search."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeAlias
+
+from temporalio import activity
+
+from recloser.breakers.budget import Budget
+from recloser.breakers.memories import Memory
+from recloser.breakers.receipts import Result
+from recloser.breakers.rewrite import (
+    REWRITE_INSTRUCTIONS,
+    bare_query,
+    merge,
+    rewrite_fallback,
+    rewrite_noop,
+    rewrite_skip,
+)
+from recloser.breakers.routes import Activity, Cache
+from recloser.breakers.terms import terms
+from recloser.breakers.tripping import BreakerPolicy
+from recloser.memory.steps import Asking, joined, only_argument
+from recloser.memory.storing import StorePath, open_store, store_failure, tenant_of
+from recloser.workflows.guard import Guard
+
+Search: TypeAlias = Activity[Any] | Callable[..., Any] | Literal["store"]
+
+STORE: Literal["store"] = "store"
+
+# Empty recalls are common, and a new breaker has no history to tell it so. Where 41% are empty,
+# 15 in a row come by chance less than twice in a million.
+_PATIENT = BreakerPolicy(failures=15, failure_rate=0.8)
+
+
+def rewrite_guard(name: str, asking: Asking) -> Guard[str]:
+    routes = asking.routes(max_tokens=256)
+    return Guard(
+        name,
+        routes=routes,
+        instructions=REWRITE_INSTRUCTIONS,
+        input=str,
+        output=str,
+        skip=asking.skip(lambda query: _wordless(query) or rewrite_skip(query)),
+        noop=rewrite_noop,
+        fallback=rewrite_fallback,
+        # The search can do without it, so it is worth one try of each route and no retry.
+        budget=Budget(attempts=len(routes), time=6),
+        cache=Cache(180),
+        optional=True,
+        role="rewrite",
+        critical=["rewrite_fallback_rate"],
+    )
+
+
+class Recall(Guard[list[Memory]]):
+    def __init__(
+        self, name: str, rewrite: Guard[str], search: Sequence[Search], store: StorePath, limit: int
+    ) -> None:
+        @activity.defn(name=STORE)
+        def search_store(query: str, tenant: str, limit: int) -> list[Memory]:
+            return open_store(store).search(query, tenant, limit)
+
+        self._rewrite = rewrite
+        super().__init__(
+            name,
+            routes=[_route(name, search_store if s == STORE else s, limit) for s in search],
+            input=str,
+            output=list[Memory],
+            skip=lambda query, *_: _wordless(query),
+            noop=lambda memories, *_: not memories and "empty_recall",
+            fallback=lambda *_: [],
+            classify=store_failure,
+            budget=Budget(attempts=len(search) + 2),
+            breaker=_PATIENT,
+            role="recall",
+        )
+
+    @property
+    def _companions(self) -> Sequence[Guard[Any]]:
+        return [self._rewrite]
+
+    async def run(self, *args: Any, key: str | None = None) -> Result[list[Memory]]:
+        """The memories that best match the query, among those of the tenant `key`."""
+        query = only_argument(self, args)
+        rewritten = await self._rewrite.run(query, key=key)
+        other = bare_query(rewritten.value) if rewritten.source in ("route", "cache") else None
+        found = await super().run(query, other, tenant_of(key), key=key)
+        return joined(found, {self._rewrite: rewritten, self: found})
+
+
+def _wordless(query: str) -> str | Literal[False]:
+    return False if terms(query) else "empty_query"
+
+
+def _route(guard: str, search: Search, limit: int) -> Activity[list[Memory]]:
+    """An activity that runs `search` for the query and for its rewrite.
+
+    Both are one attempt, so that the breaker and the scorecard see one recall, and exactly the
+    memories that the caller gets.
+    """
+    given = search if isinstance(search, Activity) else Activity(search)  # type: ignore[arg-type]
+    if given.needs_instance:
+        raise ValueError(f"guard {guard!r}: pass {given.name} as a method of an instance")
+    parameters = inspect.signature(given.fn).parameters
+
+    async def hits(query: str, tenant: str) -> list[Memory]:
+        offered = {"tenant": tenant, "limit": limit}
+        options = {name: value for name, value in offered.items() if name in parameters}
+        if given.is_async:
+            found = await given.fn(query, **options)
+        else:
+            found = await asyncio.to_thread(given.fn, query, **options)
+        return [Memory.model_validate(hit, from_attributes=True) for hit in found or ()]
+
+    @activity.defn(name=f"{guard}.{given.name}")
+    async def search_both(query: str, rewritten: str | None, tenant: str) -> list[Memory]:
+        plain = await hits(query, tenant)
+        if rewritten is None:
+            return plain[:limit]
+        return merge(plain, await hits(rewritten, tenant), limit)
+
+    return Activity(
+        search_both,
+        name=given.name,
+        timeout=given.timeout,
+        task_queue=given.task_queue,
+        idempotent=given.idempotent,
+        max_usd=given.max_usd and 2 * given.max_usd,
+    )

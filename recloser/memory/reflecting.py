@@ -1,0 +1,88 @@
+"""Reflect: merge a batch of stored memories, and promote the lasting ones."""
+
+from collections.abc import Sequence
+from string import ascii_lowercase
+from typing import Any
+
+from recloser.activities.store import Store
+from recloser.activities.wire import misuse
+from recloser.breakers.memories import Item, Memory, is_grounded
+from recloser.breakers.receipts import Result
+from recloser.breakers.reflect import (
+    REFLECT_INSTRUCTIONS,
+    MemoryBatch,
+    Reflection,
+    reflect_fallback,
+    reflect_noop,
+    reflect_skip,
+)
+from recloser.memory.steps import Asking, joined
+from recloser.memory.storing import StorePath, store_guard, tenant_of
+from recloser.workflows.guard import Guard
+
+_MOST_NEW = 10
+# In characters. The model writes the whole batch out again, which must fit its answer.
+_LARGEST_BATCH = 6000
+
+
+class Reflect(Guard[Reflection]):
+    def __init__(self, name: str, asking: Asking, store: StorePath) -> None:
+        self._load = store_guard(f"{name}.load", store, _load, dict[str, str])
+        self._save = store_guard(f"{name}.save", store, _save, int)
+        super().__init__(
+            name,
+            routes=asking.routes(),
+            instructions=REFLECT_INSTRUCTIONS,
+            input=MemoryBatch,
+            output=Reflection,
+            skip=asking.skip(reflect_skip),
+            noop=reflect_noop,
+            fallback=reflect_fallback,
+            critical=["null_output_rate"],
+        )
+
+    @property
+    def _companions(self) -> Sequence[Guard[Any]]:
+        return [self._load, self._save]
+
+    async def run(self, *args: Any, key: str | None = None) -> Result[Reflection]:
+        """Reflect on one batch of the new memories of the tenant `key`, and store the outcome."""
+        if args:
+            raise misuse(f"guard {self.name!r} takes no argument: it reads the store")
+        tenant = tenant_of(key)
+        loaded = await self._load.run(tenant, key=key)
+        texts = loaded.value
+
+        # A letter is easier for a model to copy than a digest.
+        ids = dict(zip(ascii_lowercase, texts, strict=False))
+        batch = MemoryBatch(memories=[Item(id=letter, text=texts[ids[letter]]) for letter in ids])
+        answer = await super().run(batch, key=key)
+        results = [r.but(ids=[ids[letter] for letter in r.ids]) for r in answer.value.results]
+        answer = answer.but(value=Reflection(results=results))
+
+        steps: dict[Guard[Any], Result[Any]] = {self._load: loaded, self: answer}
+        if texts:
+            merged = [(each.text, each.ids, each.lasting) for each in results]
+            # The fallback's merges are kept, but the memories stay new until a model has seen them.
+            settles = answer.source == "route"
+            steps[self._save] = await self._save.run(tenant, texts, merged, settles, key=key)
+        return joined(answer, steps)
+
+
+def _load(store: Store, tenant: str) -> dict[str, str]:
+    """Some new memories by id, each with the one most like it, which may be an old one."""
+    texts: dict[str, str] = {}
+    # At random, so that a batch that keeps failing does not hold up the rest.
+    for new in store.unreflected(tenant, _MOST_NEW, at_random=True):
+        others = [hit for hit in store.search(new.text, tenant, limit=2) if hit.id != new.id]
+        alike = [hit for hit in others[:1] if is_grounded(hit.text, new.text)]
+        for memory in (new, *alike):
+            if sum(map(len, texts.values())) + len(memory.text) > _LARGEST_BATCH:
+                break
+            texts[memory.id] = memory.text
+    return texts
+
+
+def _save(store: Store, tenant: str, texts: dict[str, str], merged: Any, settles: bool) -> int:
+    considered = [Memory(id=id, text=text) for id, text in texts.items()]
+    return store.apply_reflection(tenant, considered, merged, settles=settles)

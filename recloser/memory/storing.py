@@ -1,0 +1,54 @@
+"""The store as the memory guards reach it: only from activities, on the worker."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+from temporalio import activity
+
+from recloser.activities.attempt import Failure
+from recloser.activities.store import Store, StoreError
+from recloser.breakers.routes import Activity
+from recloser.workflows.guard import Guard
+
+T = TypeVar("T")
+StorePath: TypeAlias = str | os.PathLike[str] | None
+
+STORE_VARIABLE = "RECLOSER_STORE"
+DEFAULT_STORE = ".recloser/memory.sqlite"
+
+_store_at = lru_cache(maxsize=64)(Store)
+
+
+def store_path(path: StorePath = None) -> Path:
+    return Path(path or os.getenv(STORE_VARIABLE) or DEFAULT_STORE).expanduser().absolute()
+
+
+def open_store(path: StorePath = None) -> Store:
+    """The store at `path`; by default that of RECLOSER_STORE, else .recloser/memory.sqlite."""
+    return _store_at(store_path(path))
+
+
+def tenant_of(key: object) -> str:
+    """The namespace that a call's `key` stands for."""
+    return "" if key is None else str(key)
+
+
+def store_failure(error: Exception) -> Failure | None:
+    if not isinstance(error, StoreError):
+        return None
+    return Failure(error.fault.failure_class, error.fault.reason, message=error.fault.message)
+
+
+def store_guard(name: str, path: StorePath, work: Callable[..., T], output: type[T]) -> Guard[T]:
+    """A guard that runs `work(store, *args)`. With no fallback, it fails if the store does."""
+
+    @activity.defn(name=name)
+    async def use_store(*args: Any) -> Any:
+        return await asyncio.to_thread(work, open_store(path), *args)
+
+    route = Activity(use_store, name="store")
+    return Guard(name, routes=[route], output=output, classify=store_failure)
