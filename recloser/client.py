@@ -30,7 +30,7 @@ from recloser.breakers.records import (
     Recovery,
     RunStatus,
 )
-from recloser.breakers.scorecard import Scorecard, scorecard
+from recloser.breakers.scorecard import Scorecard, of_guards, scorecard
 from recloser.breakers.status import Action, Identity, Status
 from recloser.breakers.values import Duration, seconds
 
@@ -53,6 +53,10 @@ class Breakers:
 
     def __init__(self, client: Client) -> None:
         self._client = client
+
+    @property
+    def client(self) -> Client:
+        return self._client
 
     async def status(self, pattern: str = "*") -> list[Status]:
         """Every matching breaker and gate, by name. This needs no worker."""
@@ -147,14 +151,19 @@ class Breakers:
         )
 
     async def scorecard(
-        self, window: Duration = DAY, *, thresholds: Mapping[str, Thresholds] | None = None
+        self,
+        window: Duration = DAY,
+        *,
+        guards: str = "*",
+        thresholds: Mapping[str, Thresholds] | None = None,
     ) -> Scorecard:
         """Every metric over the window, which is widened to whole hours. This needs a worker."""
         now, length = time.time(), seconds(window, "window", positive=True)
         if length > (KEPT_HOURS - 1) * 3600:
             raise ValueError(f"counts are kept for under {KEPT_HOURS // 24} days; ask for fewer")
         checked = {n: checked_thresholds(n, t, "thresholds") for n, t in (thresholds or {}).items()}
-        return scorecard(await read_cards(self._client, now - length), now - length, now, checked)
+        cards = of_guards(await read_cards(self._client, now - length), guards)
+        return scorecard(cards, now - length, now, checked)
 
     async def setup(self) -> list[str]:
         """Register the search attributes, and return those that were missing."""

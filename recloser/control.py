@@ -17,10 +17,12 @@ from temporalio.worker import Worker
 from recloser.activities.alerts import Courier, Subscriber
 from recloser.activities.remote import in_background
 from recloser.breakers.names import CONTROL_QUEUE
+from recloser.reporting import compile_for_sending
 from recloser.workflows.breaker import BreakerWorkflow
+from recloser.workflows.report import ReportWorkflow
 from recloser.workflows.scorecard import ScorecardWorkflow
 
-WORKFLOWS: list[type] = [BreakerWorkflow, ScorecardWorkflow]
+WORKFLOWS: list[type] = [BreakerWorkflow, ScorecardWorkflow, ReportWorkflow]
 
 
 def control_worker(client: Client, activities: Sequence[Callable[..., Any]] = ()) -> Worker:
@@ -52,7 +54,7 @@ async def serving_breakers(client: Client, subscriber: Subscriber) -> AsyncItera
     courier = shared.courier
     async with shared.lock:
         if shared.running is None:
-            worker = control_worker(client, [courier.deliver, courier.forward])
+            worker = control_worker(client, [courier.deliver, courier.forward, compile_for_sending])
             shared.running = worker, in_background(worker.run())
         courier.subscribers.append(subscriber)
     try:

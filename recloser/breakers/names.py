@@ -11,6 +11,7 @@ CALL_WORKFLOW = "recloser.call"
 BREAKER_WORKFLOW = "recloser.breaker"
 SCORECARD_WORKFLOW = "recloser.scorecard"
 REPORT_WORKFLOW = "recloser.report"
+REPORT_SCHEDULE = "recloser-daily-report"
 
 MODEL_ACTIVITY = "recloser.model"
 PLAN_ACTIVITY = "recloser.plan"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from recloser.breakers.books import Card, DegradedTask
 from recloser.breakers.metrics import Counts, Reading, Thresholds, added, read_all
-from recloser.breakers.names import TASKS
+from recloser.breakers.names import TASKS, matches
 from recloser.breakers.status import State, Status
 from recloser.breakers.values import Frozen
 
@@ -82,6 +82,14 @@ def scorecard(
             latest=tuple(latest),
         ),
     )
+
+
+def of_guards(cards: Sequence[Card], pattern: str) -> list[Card]:
+    """The cards of the matching guards, and that of whole tasks."""
+    kept = [card for card in cards if card.guard == TASKS or matches(card.guard, pattern)]
+    if pattern != "*" and all(card.guard == TASKS for card in kept):
+        raise LookupError(f"no guard matches {pattern!r}")
+    return kept
 
 
 def _ratio(counts: Counts, part: str, whole: str) -> float | None:

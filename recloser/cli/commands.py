@@ -1,6 +1,7 @@
 """Every command and its options. Each imports its work late, so that `--help` is quick."""
 
 from collections.abc import Coroutine
+from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -201,8 +202,64 @@ def explain(workflow_id: WorkflowId, as_json: Json = False) -> None:
 
 
 @app.command()
-def setup(as_json: Json = False) -> None:
-    """Register the search attributes in the namespace."""
+def remember(
+    file: Annotated[Path, typer.Argument(help="Rows of text and an optional id; - for stdin.")],
+    field: Annotated[str | None, _text("The column or key of the text.", metavar="NAME")] = None,
+    key: Annotated[str | None, _text("Whose memories these are.", metavar="TENANT")] = None,
+    store: Annotated[
+        Path | None,
+        _text("By default RECLOSER_STORE, else .recloser/memory.sqlite.", metavar="PATH"),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Load the rows of FILE into the recall store: all of them, or none."""
+    from recloser.cli import remembering
+
+    _finish(remembering.remember(file, field, key, store, as_json))
+
+
+@app.command()
+def scorecard(
+    window: Annotated[str, typer.Option(help="Widened to whole hours; at most 14d.")] = "24h",
+    guard: Annotated[str, _text("Only the guards that match.", metavar="PATTERN")] = "*",
+    threshold: Annotated[
+        list[str] | None, _text("Rates as fractions. May be repeated.", metavar="NAME=YELLOW,RED")
+    ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit 1 if a metric is red or a gate is open.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Print every metric for the fleet and for each guard, and how tasks degrade."""
+    from recloser.cli import scoring
+
+    _finish(scoring.scorecard(window, guard, threshold or [], check, as_json))
+
+
+@app.command()
+def report(
+    html: Annotated[Path | None, _text("Also write it with plots.", metavar="FILE")] = None,
+    send: Annotated[bool, typer.Option("--send", help="Also send it, like an alert.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print the daily report as Markdown."""
+    from recloser.cli import scoring
+
+    _finish(scoring.report(html, send, as_json))
+
+
+@app.command()
+def setup(
+    report_at: Annotated[
+        datetime | None,
+        typer.Option(formats=["%H:%M"], metavar="HH:MM", help="In UTC; at first, 08:00."),
+    ] = None,
+    no_report: Annotated[
+        bool, typer.Option("--no-report", help="Go without the report, or stop it.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Register the search attributes in the namespace, and schedule the daily report."""
     from recloser.cli import operating
 
-    _finish(operating.setup(as_json))
+    _finish(operating.setup(report_at.time() if report_at else None, no_report, as_json))

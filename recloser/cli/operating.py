@@ -1,6 +1,7 @@
 """The operator's commands."""
 
 import asyncio
+import datetime
 import getpass
 import json
 import time
@@ -11,6 +12,7 @@ from rich.live import Live
 
 from recloser.breakers.budget import Budget
 from recloser.breakers.incidents import moment
+from recloser.breakers.names import REPORT_SCHEDULE
 from recloser.breakers.pages import breaker_page, call_fact, dollars, run_page
 from recloser.breakers.receipts import verify
 from recloser.breakers.records import Effect, Recovery, RunStatus
@@ -18,6 +20,7 @@ from recloser.breakers.status import Action, State, Status
 from recloser.cli.errors import CommandError
 from recloser.cli.output import console, paged, print_facts, print_json, say, table
 from recloser.cli.running import breakers, duration
+from recloser.reporting import schedule_report, unschedule_report
 
 _WATCH_INTERVAL = 1.0
 
@@ -187,13 +190,20 @@ async def explain(workflow_id: str, as_json: bool) -> int:
     return 0 if found.verified else 1
 
 
-async def setup(as_json: bool) -> int:
+async def setup(report_at: datetime.time | None, no_report: bool, as_json: bool) -> int:
+    if no_report and report_at is not None:
+        raise CommandError("give --report-at or --no-report, not both")
     async with breakers() as fleet:
         added = await fleet.setup()
+        if no_report:
+            await unschedule_report(fleet.client)
+        else:
+            await schedule_report(fleet.client, report_at)
     if as_json:
-        print_json({"search_attributes": added})
+        print_json({"search_attributes": added, "schedule": None if no_report else REPORT_SCHEDULE})
     else:
         say(f"Registered {', '.join(added)}." if added else "The search attributes are registered.")
+        say("No report is scheduled." if no_report else f"{REPORT_SCHEDULE} is scheduled.")
     return 0
 
 

@@ -7,6 +7,7 @@ from recloser.cli.connection import connect, connect_embedded
 from recloser.cli.errors import CommandError
 from recloser.cli.output import say
 from recloser.cli.running import load_app
+from recloser.reporting import schedule_report
 from recloser.worker import stop_requested
 
 
@@ -27,6 +28,8 @@ async def serve(
         connecting = connect_embedded(plugins=plugins, port=port, ui_port=ui_port, runtime=runtime)
     async with connecting as connection, app.worker(connection.client, task_queue):
         stop = stop_requested()
+        if embedded_ports is not None:
+            await schedule_report(connection.client)
         address = connection.client.service_client.config.target_host
         guards = ", ".join(guard.name for guard in app.guards) or "no guards"
         say(f"Serving {name} ({guards}) on task queue {task_queue} at {address}. Ctrl-C stops.")

@@ -1,0 +1,33 @@
+"""The workflow that compiles the daily report, and sends it like an alert."""
+
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from recloser.breakers import names
+from recloser.breakers.incidents import Alert, alert_id
+from recloser.workflows.keeper import deliver
+
+
+@workflow.defn(name=names.REPORT_WORKFLOW, sandboxed=False)
+class ReportWorkflow:
+    @workflow.run
+    async def run(self, *_: Any) -> str:
+        text: str = await workflow.execute_activity(
+            names.COMPILE_ACTIVITY,
+            summary="Compile the report",
+            start_to_close_timeout=timedelta(minutes=2),
+            retry_policy=RetryPolicy(maximum_interval=timedelta(minutes=10)),
+        )
+        alert = Alert(
+            id=alert_id(workflow.info().run_id),
+            kind="report",
+            name=names.REPORT_WORKFLOW,
+            guard=names.TASKS,
+            at=workflow.time(),
+            text=text,
+        )
+        await deliver(names.ALERT_ACTIVITY, alert.to_wire(), summary="Send the report")
+        return text
