@@ -64,7 +64,7 @@ def attempt_failed(fault: Fault, report: Report, stale: Parcel | None) -> Applic
     if stale is not None:
         details.append(base64.b64encode(stale.pack().payload.SerializeToString()).decode())
     return ApplicationError(
-        f"{fault.reason}: {fault.message}",
+        fault.reason,  # the route's words are in the details, which a payload codec covers
         *details,
         type=_ATTEMPT_FAILED,
         non_retryable=True,

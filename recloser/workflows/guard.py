@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
 
 from temporalio.client import Client
 
@@ -17,6 +17,9 @@ from recloser.breakers.tripping import BreakerPolicy
 from recloser.breakers.values import Duration, seconds
 from recloser.workflows.answering import answer_call
 from recloser.workflows.call import execute_call
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
 
 T = TypeVar("T")
 AnyRoute = Model | Activity[Any] | Callable[..., Any]
@@ -72,7 +75,7 @@ class Guard(Generic[T]):
         name: str,
         *,
         routes: Sequence[AnyRoute],
-        output: type[T],
+        output: "TypeForm[T]",
         tools: Sequence[Any] | None = None,
         fallback: Callable[..., T | Awaitable[T]] | None = None,
         **options: Unpack[_Options],
@@ -94,7 +97,7 @@ class Guard(Generic[T]):
         self: "Guard[str]",
         name: str,
         *,
-        routes: Sequence[Model],
+        routes: Sequence[Model | Activity[str] | Callable[..., str | Awaitable[str]]],
         fallback: Callable[..., str | Awaitable[str]] | None = None,
         **options: Unpack[_Options],
     ) -> None: ...
@@ -115,18 +118,6 @@ class Guard(Generic[T]):
         name: str,
         *,
         routes: Sequence[Callable[..., T]],
-        fallback: Callable[..., Any] | None = None,
-        **options: Unpack[_Options],
-    ) -> None: ...
-
-    @overload
-    def __init__(
-        self: "Guard[Any]",
-        name: str,
-        *,
-        routes: Sequence[AnyRoute],
-        output: Any = None,
-        tools: Sequence[Any] | None = None,
         fallback: Callable[..., Any] | None = None,
         **options: Unpack[_Options],
     ) -> None: ...

@@ -35,3 +35,6 @@ async def main(client: Client) -> None:
     assert_type(Guard("f", routes=[model], output=list[Triage]), Guard[list[Triage]])
     assert_type(Guard("g", routes=[model], tools=[Triage], output=Reply), Guard[Reply])
     assert_type(Guard("h", routes=[model], tools=[Triage]), Guard[Reply])
+    assert_type(Guard("i", routes=[model], output=Triage | None), Guard[Triage | None])
+    assert_type(Guard("j", routes=[model], fallback=lambda text: text), Guard[str])
+    assert_type(Guard("k", routes=[search], noop=lambda hits, query: not hits), Guard[list[int]])

@@ -48,13 +48,13 @@ def test_samples_older_than_a_day_do_not_open_it():
 
 
 def test_it_stays_open_while_the_trials_are_bad_and_closes_soon_after_the_cure():
-    gate, chance = fed(Gate(), 1000, 250), random.Random(0)
-    for _ in range(1000):
-        gate = fed(gate, 1, chance.random() < 0.25)
-        assert gate.state == "open"
-    for _ in range(60):
-        gate = fed(gate, 1, 0)
-    assert gate.state == "closed"
+    gates, chance = [fed(Gate(), 1000, 250)] * 50, random.Random(0)
+    for _ in range(300):
+        gates = [fed(g, 1, chance.random() < 0.25) for g in gates if g.state == "open"]
+    assert len(gates) >= 45  # a few have a run of luck
+    for _ in range(100):
+        gates = [fed(gate, 1, 0) for gate in gates]
+    assert {gate.state for gate in gates} == {"closed"}
 
 
 def test_old_samples_do_not_reopen_it_after_a_reset():

@@ -1,0 +1,122 @@
+"""Alerts, from a breaker's change of state to the sink."""
+
+import asyncio
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from temporalio import activity
+
+from recloser import Alert, Guard, Model, Webhook
+from recloser.testing import LocalServer, error
+from tests.apps.outage import make_guard
+from tests.fleet import Fleet, event_types, unique, until
+
+BROKE = error(402, "Insufficient Balance <!channel> <http://example.invalid|pay>")
+
+
+@pytest.fixture
+def hook():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.posts.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            self.send_response(server.statuses.pop(0) if server.statuses else 200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.posts, server.statuses = [], []
+        server.url = f"http://127.0.0.1:{server.server_port}/secret-token"
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def lone():
+    return Guard(unique(), routes=[Model("fake:a")], fallback=lambda text: "")
+
+
+async def test_an_outage_over_three_workers_is_two_alerts_though_one_is_killed(provider, hook):
+    provider.script("a", error(503))
+    provider.script("b", "fine")
+    guard = make_guard(unique())
+    name = f"{guard.name}@fake:a"
+    async with LocalServer() as server, Fleet(server) as fleet:
+        doomed, *_ = await fleet.spawn(
+            "tests/apps/outage.py",
+            3,
+            GUARD=guard.name,
+            COOLDOWN="1",
+            RECLOSER_ALERT_WEBHOOK=hook.url,
+        )
+        handle = fleet.client.get_workflow_handle(f"breaker:{name}")
+
+        async def delivered(count):
+            return (await event_types(handle)).count("ACTIVITY_TASK_COMPLETED") >= count
+
+        await fleet.calls(guard, 60, at_once=10)
+        await until(lambda: delivered(1))
+        await fleet.kill(doomed)
+        await fleet.calls(guard, 140, at_once=30)
+        provider.script("a", "healed")
+
+        async def healed():
+            await fleet.calls(guard, 3, at_once=3)
+            return (await fleet.breakers.status(name))[0].state == "closed"
+
+        await until(healed, seconds=60)
+        await until(lambda: delivered(2))
+    assert [post["kind"] for post in hook.posts] == ["opened", "closed"]
+
+
+async def test_delivery_is_retried_under_one_id_and_spares_the_sinks_that_have_it(
+    fleet, provider, hook, caplog
+):
+    provider.script("a", BROKE)
+    received, hook.statuses = [], [500]
+
+    @activity.defn
+    async def page(alert: Alert) -> None:
+        received.append(alert)
+
+    guard = lone()
+    await fleet.worker(guard, alerts=[hook.url, page])
+    await fleet.call(guard, "x")
+    await until(lambda: len(hook.posts) == 2)
+    [alert] = received
+    assert [post["id"] for post in hook.posts] == [alert.id] * 2
+    assert (alert.kind, alert.reason) == ("opened", "no_credit")
+    assert caplog.text.count(alert.text) == 1
+    history = await fleet.client.get_workflow_handle(f"breaker:{alert.name}").fetch_history()
+    assert "secret-token" not in caplog.text + str(list(history.events))
+
+
+async def test_a_sink_that_fails_never_holds_up_the_breaker(fleet, provider):
+    provider.script("a", BROKE)
+    tried = []
+
+    def broken(text: str) -> None:
+        tried.append(text)
+        raise OSError("down")
+
+    guard = lone()
+    await fleet.worker(guard, alerts=broken)
+    await fleet.call(guard, "x")
+    await until(lambda: tried)
+    [effect] = await fleet.breakers.reset(f"{guard.name}@fake:a")
+    assert effect.state == "closed"
+    await fleet.client.get_workflow_handle(f"breaker:{effect.name}").terminate()
+
+
+async def test_slack_gets_plain_text_and_many_keys_are_one_alert(fleet, provider, hook):
+    provider.script("a", BROKE)
+    guard = lone()
+    await fleet.worker(guard, alerts=Webhook(hook.url, format="slack"))
+    await asyncio.gather(*(fleet.call(guard, "x", key=f"tenant {n}") for n in range(4)))
+    [post] = await until(lambda: hook.posts)
+    assert post["text"].startswith(f"4 keys of {guard.name}@fake:a opened")
+    assert "<" not in json.dumps(post)
+    assert post["blocks"][0]["text"]["type"] == "plain_text"

@@ -1,0 +1,104 @@
+"""Calls that wait for a route instead of falling back."""
+
+import asyncio
+
+import pytest
+
+from recloser import BreakerPolicy, Budget, Guard, Model, Unrecovered
+from recloser.testing import error
+from tests.fleet import event_types, reasons, unique, until
+
+
+def parking(**options):
+    options = {"park": 600, "output": int, "fallback": lambda text: -1, **options}
+    return Guard(unique(), routes=[Model("fake:a", price=(1, 1))], **options)
+
+
+async def park(fleet, guard, count, **options):
+    calls = [asyncio.create_task(fleet.call(guard, str(n), **options)) for n in range(count)]
+
+    async def all_parked():
+        return len(await fleet.breakers.parked(guard.name)) == count
+
+    await until(all_parked, seconds=90)
+    return calls
+
+
+async def test_two_hundred_parked_calls_finish_after_a_reset_in_growing_waves(fleet, provider):
+    provider.script("a", "7")
+    guard = parking()
+    name = f"{guard.name}@fake:a"
+    await fleet.worker(guard, max_concurrent_activities=10)
+    await fleet.breakers.lock_out(name)
+    calls = await park(fleet, guard, 200)
+    await fleet.status(name, parked=200)
+    assert not provider.requests()
+    await fleet.breakers.reset(name)
+    assert [result.value for result in await asyncio.gather(*calls)] == [7] * 200
+
+    assert len(provider.requests()) == 200
+    times = [request.at for request in provider.requests()]
+    assert times[14] - times[1] > 1  # the fourth wave begins three pauses after the first
+
+
+async def test_a_parked_call_is_woken_to_probe_when_there_is_no_other_traffic(fleet, provider):
+    provider.script("a", error(503), error(503), "7")
+    guard = parking(breaker=BreakerPolicy(failures=1, cooldown=0.5), budget=Budget(attempts=1))
+    await fleet.worker(guard)
+    result = await fleet.call(guard, "x")
+    assert (result.value, result.degraded, result.spent.attempts) == (7, False, 3)
+    await until_none(fleet, guard)
+
+
+async def until_none(fleet, guard):
+    async def none():
+        return not await fleet.breakers.parked(guard.name)
+
+    return await until(none)
+
+
+async def test_the_deadline_ends_the_wait_and_a_hopeless_call_does_not_wait(fleet, provider):
+    provider.script("a", error(400, "Bad"), error(402, "Insufficient Balance"))
+    hopeless, brief = parking(), parking(park=0.5)
+    await fleet.worker(hopeless, brief)
+    assert reasons(await fleet.call(hopeless, "x")) == ["bad_request"]
+    result = await fleet.call(brief, "x")
+    assert (result.value, result.spent.seconds >= 0.5) == (-1, True)
+
+
+async def test_an_operator_decides_for_one_call_or_for_all(fleet, provider):
+    guard = parking()
+    await fleet.worker(guard)
+    await fleet.breakers.lock_out(f"{guard.name}@fake:a")
+    [supplied] = await park(fleet, guard, 1, id=f"{guard.name}-one")
+    handle = fleet.client.get_workflow_handle(f"{guard.name}-one")
+    for junk in ([7], [[1]], [{"action": "answer"}], [{"action": {}}], ["dance"]):
+        await handle.signal("recloser_recover", args=junk)
+    [refused] = await fleet.breakers.recover(handle.id, "answer", answer="many")
+    assert (refused.took_effect, "valid integer" in refused.message) == (False, True)
+    [taken] = await fleet.breakers.recover(handle.id, "answer", answer="12", operator="ana")
+    result = await supplied
+    assert (taken.took_effect, result.value, result.degraded) == (True, 12, True)
+    assert "ana chose answer" in result.receipts[-1].message
+    assert "WORKFLOW_TASK_FAILED" not in await event_types(handle)
+
+    await until_none(fleet, guard)
+    calls = await park(fleet, guard, 3)
+    await fleet.breakers.recover(guard.name, "fallback")
+    assert [result.value for result in await asyncio.gather(*calls)] == [-1] * 3
+
+    await until_none(fleet, guard)
+    [abandoned] = await park(fleet, guard, 1)
+    await fleet.breakers.recover(guard.name, "abandon")
+    with pytest.raises(Unrecovered, match="operator_abandon"):
+        await abandoned
+    await fleet.status(f"{guard.name}@*", parked=0)
+
+
+async def test_an_operator_has_a_call_retry_with_a_fresh_budget(fleet, provider):
+    provider.script("a", error(503), "7")
+    guard = parking(budget=Budget(attempts=1), breaker=BreakerPolicy(cooldown=300))
+    await fleet.worker(guard)
+    [call] = await park(fleet, guard, 1)
+    await fleet.breakers.recover(guard.name, "retry")
+    assert (await call).value == 7
