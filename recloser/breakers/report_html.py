@@ -28,7 +28,7 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #1f2328; background: #fff;
 section { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .3rem 1.2rem .3rem 0; border-bottom: 1px solid #d8dee4; text-align: left }
-td { max-width: 32rem; overflow-wrap: break-word }
+td:not(:last-child) { white-space: nowrap }
 figure { display: inline-block; margin: 0 1rem 1rem 0 }
 figcaption, svg text { font-size: 12px; fill: #59636e }
 line { stroke: currentColor }

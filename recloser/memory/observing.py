@@ -18,7 +18,7 @@ from recloser.breakers.observe import (
     spoken,
 )
 from recloser.breakers.receipts import Receipt, Result, Verdict
-from recloser.memory.steps import Asking, joined, only_argument
+from recloser.memory.steps import Asking, carriable, joined, only_argument
 from recloser.memory.storing import StorePath, store_guard, tenant_of
 from recloser.workflows.guard import Guard
 
@@ -45,7 +45,7 @@ class Observe(Guard[Observations]):
 
     async def run(self, *args: Any, key: str | None = None) -> Result[Observations]:
         """Store what is worth remembering of a transcript, for the tenant `key`."""
-        said, tenant = spoken(only_argument(self, args)), tenant_of(key)
+        said, tenant = carriable(spoken(only_argument(self, args))), tenant_of(key)
         if not said:
             return await super().run(said, key=key)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 from temporalio import activity
+from temporalio.client import Client
 
 from recloser.breakers.budget import Budget
 from recloser.breakers.memories import Memory
@@ -21,7 +22,7 @@ from recloser.breakers.rewrite import (
 from recloser.breakers.routes import Activity, Cache
 from recloser.breakers.terms import terms
 from recloser.breakers.tripping import BreakerPolicy
-from recloser.memory.steps import Asking, joined, only_argument
+from recloser.memory.steps import Asking, carriable, joined, only_argument
 from recloser.memory.storing import StorePath, open_store, store_failure, tenant_of
 from recloser.workflows.guard import Guard
 
@@ -83,11 +84,14 @@ class Recall(Guard[list[Memory]]):
 
     async def run(self, *args: Any, key: str | None = None) -> Result[list[Memory]]:
         """The memories that best match the query, among those of the tenant `key`."""
-        query = only_argument(self, args)
+        query = only_argument(self, list(map(carriable, args)))
         rewritten = await self._rewrite.run(query, key=key)
         other = bare_query(rewritten.value) if rewritten.source in ("route", "cache") else None
         found = await super().run(query, other, tenant_of(key), key=key)
         return joined(found, {self._rewrite: rewritten, self: found})
+
+    async def execute(self, client: Client, *args: Any, **options: Any) -> Result[list[Memory]]:
+        return await super().execute(client, *map(carriable, args), **options)
 
 
 def _wordless(query: str) -> str | Literal[False]:

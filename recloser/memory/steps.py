@@ -35,6 +35,11 @@ class Asking:
         return rule if self.models else lambda argument: rule(argument) or "no_model"
 
 
+def carriable(value: Any) -> Any:
+    """Text without half characters, as a cut through an emoji leaves: Temporal refuses them."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
 def only_argument(guard: Guard[Any], args: Sequence[Any]) -> Any:
     if len(args) != 1:
         raise misuse(f"guard {guard.name!r} takes one argument, not {len(args)}")

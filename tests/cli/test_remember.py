@@ -1,0 +1,80 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from recloser.cli.commands import app
+from recloser.memory import Store
+
+STORE = ".recloser/memory.sqlite"
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("RECLOSER_STORE", "RECLOSER_MEMORY_MODEL"):
+        monkeypatch.delenv(name, raising=False)
+
+
+def remember(name, content, *options):
+    Path(name).write_text(content, encoding="utf-8")
+    return CliRunner().invoke(app, ["remember", name, *options])
+
+
+def stored(tenant="", path=STORE):
+    return {memory.id: memory.text for memory in Store(path).memories(tenant)}
+
+
+def test_loading_again_updates_and_adds_no_duplicates():
+    remember("a.csv", "id,text\n1,tea\n,coffee\n2,milk\n")
+    again = remember("a.csv", "id,text\n1,green tea\n,coffee\n2,milk\n", "--json")
+    assert json.loads(again.stdout) == {"added": 0, "updated": 1, "unchanged": 2}
+    assert sorted(stored().values()) == ["coffee", "green tea", "milk"]
+
+
+def test_every_bad_row_is_reported_and_nothing_is_loaded():
+    rows = [
+        '{"text": "good"}',
+        "{broken",
+        '{"text": ""}',
+        '{"text": [1]}',
+        '{"text": "a", "id": [1]}',
+    ]
+    result = remember("a.jsonl", "\n".join(rows))
+    assert result.exit_code == 1
+    assert [n for n in range(1, 6) if f"line {n}:" in result.stderr] == [2, 3, 4, 5]
+    assert not Path(STORE).exists()
+
+
+def test_a_row_that_a_later_one_replaces_is_pointed_out():
+    result = remember("a.jsonl", '{"id": 0, "text": "a"}\n{"id": 0, "text": "b"}', "--store", "s")
+    assert "line 1 is left out: line 2 has the same id" in result.stderr
+    assert stored(path="s") == {"0": "b"}
+
+
+def test_a_file_that_is_no_store_is_left_untouched():
+    result = remember("a.txt", "tea\n", "--store", "a.txt")
+    assert (result.exit_code, Path("a.txt").read_text()) == (1, "tea\n")
+    assert "nothing was loaded" in result.stderr
+
+
+@pytest.mark.parametrize("model", ["", "fake:m"])
+def test_the_ready_made_recall_finds_what_was_loaded(server, provider, model):
+    provider.script("m", "beverage")
+    remember("a.csv", "id,text\n1,東京は首都です\n2,Her beverage: tea\n", "--key", model)
+    env = os.environ | {"TEMPORAL_ADDRESS": server.address, "RECLOSER_MEMORY_MODEL": model}
+    output = subprocess.run(
+        [sys.executable, "-m", "recloser", "run", "recloser.memory:recall", "-", "--key", model],
+        input="東京\nwhat does she like to drink?\n",
+        env=env,
+        stdout=subprocess.PIPE,
+        encoding="utf-8",
+        check=True,
+    ).stdout
+    city, drink = (json.loads(line)["value"] for line in output.splitlines())
+    assert [list(memory) for memory in city] == [["id", "text", "score"]]
+    assert [memory["id"] for memory in city + drink] == (["1", "2"] if model else ["1"])
