@@ -1,0 +1,141 @@
+"""The agents in examples/: as examples/README.md runs them, and with a provider that fails."""
+
+import asyncio
+import importlib
+import json
+import os
+import sys
+
+import pytest
+
+from recloser.memory import open_store
+from recloser.testing import answer, error
+from tests.fleet import ROOT, reasons
+
+EXAMPLES = ROOT / "examples"
+BANKING77 = ROOT.parent / "shared/data/banking77"
+
+
+async def python(*arguments, **env):
+    process = await asyncio.create_subprocess_exec(
+        sys.executable,
+        *map(str, arguments),
+        cwd=ROOT,
+        env={**os.environ, "MODEL": "", **env},
+        stdout=asyncio.subprocess.PIPE,
+    )
+    output, _ = await process.communicate()
+    assert process.returncode == 0
+    return output.decode().splitlines()
+
+
+@pytest.fixture
+def example(monkeypatch, provider):
+    """Imports an example by name, as the workflow sandbox will, with `openai` on loopback."""
+    monkeypatch.syspath_prepend(EXAMPLES)
+    for name, value in (provider.env("openai") | {"OPENAI_API_KEY": "none", "MODEL": ""}).items():
+        monkeypatch.setenv(name, value)
+    return importlib.import_module
+
+
+async def test_the_tool_agent_tells_its_story():
+    assert await python("examples/tool_agent.py") == [
+        "openai:gpt-5-mini calls FindOrder: Order 1042 left the warehouse as parcel P-1042.",
+        "openai:gpt-5-mini failed: no_credit",
+        "anthropic:claude-haiku-4-5 calls TrackParcel: Parcel P-1042 is out for delivery.",
+        "openai:gpt-5-mini failed: breaker_open",
+        "anthropic:claude-haiku-4-5 answers: Your order is out for delivery.",
+    ]
+
+
+async def test_the_second_provider_gets_the_first_ones_tool_call(fleet, provider, example):
+    app = example("tool_agent")
+    find = answer(tool_calls=[("FindOrder", {"number": 7})])
+    provider.script("gpt-5-mini", find, error(400, "Invalid request"))
+    provider.script("claude-haiku-4-5", "It is on its way.")
+    await fleet.worker(app.agent, workflows=[app.OrderAgent], activities=[app.find_order])
+
+    steps = await fleet.run(app.OrderAgent.run, "Where is order 7?")
+
+    assert steps[-1] == "anthropic:claude-haiku-4-5 answers: It is on its way."
+    (request,) = provider.requests("claude-haiku-4-5")
+    _, (call,), (result,) = (message["content"] for message in request.body["messages"])
+    assert (call["type"], call["name"], call["input"]) == ("tool_use", "FindOrder", {"number": 7})
+    assert result["tool_use_id"] == call["id"]
+    assert "parcel P-7" in str(result["content"])
+
+
+async def test_the_pydantic_ai_agent_is_retried_charged_and_cut_off(fleet, provider, example):
+    advisor = example("pydantic_ai_agent").advisor
+    advice = {"text": "One of the two will be refunded.", "needs_a_person": False}
+    provider.script(
+        "gpt-5-mini",
+        error(503),
+        answer(tool_calls=[("recent_payments", {})], usage=(100, 10)),
+        answer(tool_calls=[("final_result", advice)], usage=(200, 20)),
+        error(429, "You exceeded your current quota.", code="insufficient_quota"),
+    )
+    await fleet.worker(advisor)
+
+    served, failed, spared = await fleet.calls(advisor, 3)
+
+    assert (served.route, served.value.model_dump()) == ("advise", advice)
+    assert (served.spent.attempts, served.spent.tokens) == (2, 330)
+    assert served.spent.usd > 0
+    assert "Bookshop" in provider.requests()[2].body["messages"][-1]["content"]
+    assert (reasons(failed), reasons(spared)) == (["no_credit"], ["breaker_open"])
+    assert spared.value.needs_a_person
+    assert len(provider.requests()) == 4
+
+
+def test_the_support_agent_is_under_100_lines():
+    assert len((EXAMPLES / "support_agent.py").read_text().splitlines()) < 100
+
+
+async def test_the_support_agent_answers_on_the_simulated_provider():
+    outcomes = list(map(json.loads, await python("examples/run_support_agent.py")))
+    intents = ["card_arrival", "pending_transfer", "transaction_charged_twice"]
+    assert [each["intent"] for each in outcomes] == intents
+    assert "250.00 to savings" in outcomes[1]["reply"]
+    assert not any(each["degraded"] for each in outcomes)
+
+
+@pytest.mark.skipif(not BANKING77.is_dir(), reason="needs the banking77 data")
+async def test_the_support_agent_answers_banking77_while_its_model_is_down(provider):
+    provider.script("small", error(401, "Incorrect API key provided"))
+    files = BANKING77 / "test.csv", "--history", BANKING77 / "train.csv"
+    env = provider.env("local") | {"MODEL": "local:small"}
+
+    lines = await python("examples/run_support_agent.py", *files, "--limit", 3, **env)
+
+    outcomes = list(map(json.loads, lines))
+    intents = json.loads((BANKING77 / "categories.json").read_text())
+    assert [each["reasons"][-1] for each in outcomes] == ["bad_key", "breaker_open", "breaker_open"]
+    for each in outcomes:
+        assert each["degraded"] and each["intent"] in intents and "colleague" in each["reply"]
+
+
+@pytest.fixture
+async def support(fleet, example, monkeypatch, tmp_path):
+    """The support agent on its default, hosted model."""
+    monkeypatch.setenv("RECLOSER_STORE", str(tmp_path / "tickets.sqlite"))
+    open_store().remember([(None, "card_arrival: Has my card been posted?")])
+    app = example("support_agent")
+    await fleet.worker(app.recall, app.triage, app.look_up, app.reply, workflows=[app.SupportAgent])
+    return lambda message: fleet.run(app.SupportAgent.run, message)
+
+
+async def test_the_support_agent_rejects_an_invented_intent_and_pays_its_way(support, provider):
+    provider.script("gpt-5-mini", '{"intent": "magic"}', '{"intent": "card_arrival"}', "It has.")
+    outcome = await support("Was my card posted?")
+    assert (outcome["intent"], outcome["reply"]) == ("card_arrival", "It has.")
+    assert outcome["reasons"] == ["unknown_intent"]
+    assert outcome["spent"]["usd"] > 0
+
+
+async def test_the_budget_ends_a_support_agent_that_loops_on_its_tool(support, provider):
+    look_up = answer(tool_calls=[("LookUp", {"part": "cards"})])
+    provider.script("gpt-5-mini", '{"intent": "card_arrival"}', look_up)
+    outcome = await support("Was my card posted?")
+    assert outcome["degraded"] and "colleague" in outcome["reply"]
+    assert (outcome["reasons"], outcome["spent"]["attempts"]) == (["over_budget"], 12)
