@@ -27,7 +27,7 @@ from recloser.activities.interceptor import RelayInterceptor
 from recloser.activities.models import Models
 from recloser.activities.relay import Relay
 from recloser.breakers.names import CONTROL_QUEUE
-from recloser.breakers.routes import Activity, temporal_definition
+from recloser.breakers.routes import Activity, needs_instance, temporal_definition
 from recloser.workflows.call import CallWorkflow, VersionedCallWorkflow
 from recloser.workflows.guard import Guard, spec_of, with_companions
 from recloser.workflows.run import Host, RunInterceptor
@@ -103,7 +103,7 @@ class RecloserPlugin(SimplePlugin):
                 isinstance(route, Activity)
                 and route.task_queue in (None, config["task_queue"])
                 and route.temporal_name not in known
-                and not route.needs_instance
+                and not needs_instance(route.fn)
             ):
                 known.add(route.temporal_name)
                 activities.append(route.fn)

@@ -1,7 +1,7 @@
 """Budgets, and the ledger that reserves an attempt's worst case before it runs."""
 
 import math
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from recloser.breakers.values import Duration, Frozen, amount, count, seconds
 
@@ -38,16 +38,15 @@ class Budget(Frozen):
             }
         )
 
-    def filled_from(self, defaults: "Budget") -> "Budget":
-        return defaults.but(**self.model_dump(exclude_none=True))
 
-    def raised_to(self, other: "Budget") -> "Budget":
-        """Each limit that both set, at the higher of the two."""
-        raised: dict[str, Any] = {
-            name: max(limit, getattr(other, name) or 0)
-            for name, limit in self.model_dump(exclude_none=True).items()
-        }
-        return self.but(**raised)
+def filled(budget: Budget, defaults: Budget) -> Budget:
+    return defaults.but(**budget.model_dump(exclude_none=True))
+
+
+def raised(budget: Budget, to: Budget) -> Budget:
+    """Each limit that both set, at the higher of the two."""
+    limits = budget.model_dump(exclude_none=True)
+    return budget.but(**{name: max(old, getattr(to, name) or 0) for name, old in limits.items()})
 
 
 class Cost(Frozen):

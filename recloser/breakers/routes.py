@@ -158,12 +158,11 @@ class Activity(Generic[T_co]):
             takes=tuple(definition.arg_types or ()),
         )
 
-    @property
-    def needs_instance(self) -> bool:
-        """Whether `fn` is a method named on its class, which only the user can register."""
-        if inspect.isclass(self.fn):
-            return True
-        return inspect.isfunction(self.fn) and "self" in inspect.signature(self.fn).parameters
+
+def needs_instance(fn: Callable[..., Any]) -> bool:
+    """Whether `fn` is a method named on its class, which only the user can register."""
+    is_unbound = inspect.isfunction(fn) and "self" in inspect.signature(fn).parameters
+    return is_unbound or inspect.isclass(fn)
 
 
 @dataclass(frozen=True, init=False)

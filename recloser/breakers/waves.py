@@ -14,6 +14,7 @@ _MOST_WAITERS = 4000
 
 
 class Waiter(Frozen):
+    version: int = 1
     id: str
     workflow_id: str
     at: float

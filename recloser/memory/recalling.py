@@ -19,7 +19,7 @@ from recloser.breakers.rewrite import (
     rewrite_noop,
     rewrite_skip,
 )
-from recloser.breakers.routes import Activity, Cache
+from recloser.breakers.routes import Activity, Cache, needs_instance
 from recloser.breakers.terms import terms
 from recloser.breakers.tripping import BreakerPolicy
 from recloser.memory.steps import Asking, carriable, joined, only_argument
@@ -105,7 +105,7 @@ def _route(guard: str, search: Search, limit: int) -> Activity[list[Memory]]:
     memories that the caller gets.
     """
     given = search if isinstance(search, Activity) else Activity(search)  # type: ignore[arg-type]
-    if given.needs_instance:
+    if needs_instance(given.fn):
         raise ValueError(f"guard {guard!r}: pass {given.name} as a method of an instance")
     parameters = inspect.signature(given.fn).parameters
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, Unp
 from temporalio.client import Client
 
 from recloser.activities.attempt import Failure
-from recloser.breakers.budget import Budget
+from recloser.breakers.budget import Budget, filled
 from recloser.breakers.metrics import Thresholds, checked_thresholds
 from recloser.breakers.receipts import Result
 from recloser.breakers.reply import Reply
@@ -167,7 +167,7 @@ class Guard(Generic[T]):
             skip=skip,
             fallback=fallback,
             classify=classify,
-            budget=DEFAULT_BUDGET if budget is None else budget.filled_from(DEFAULT_BUDGET),
+            budget=DEFAULT_BUDGET if budget is None else filled(budget, DEFAULT_BUDGET),
             breaker=breaker or _DEFAULT_POLICY,
             cache=cache,
             park=None if park is None else seconds(park, f"{where}: park", positive=True),

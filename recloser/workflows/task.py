@@ -9,7 +9,7 @@ from temporalio import workflow
 
 from recloser.activities.wire import misuse
 from recloser.breakers import context, names
-from recloser.breakers.budget import Budget, Ledger, Spent
+from recloser.breakers.budget import Budget, Ledger, Spent, raised
 from recloser.breakers.compression import room_in
 from recloser.breakers.counting import id_of
 from recloser.breakers.degradation import Score
@@ -205,7 +205,7 @@ def _budget_raiser(run: Run) -> Callable[..., None]:
             return
         before = [task.ledger for task in run.tasks]
         for task in run.tasks:
-            task.ledger = task.ledger.but(budget=task.ledger.budget.raised_to(wanted))
+            task.ledger = task.ledger.but(budget=raised(task.ledger.budget, wanted))
         if before == [task.ledger for task in run.tasks]:
             run.journal.acknowledge(order, False, "No running task has a lower limit than that")
         else:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from recloser import Budget, Receipt
 from recloser.breakers import recovery
-from recloser.breakers.budget import Cost, Ledger
+from recloser.breakers.budget import Cost, Ledger, filled
 from recloser.breakers.faults import REASONS, Fault
 from recloser.breakers.plan import Plan, RoutePlan
 from recloser.breakers.receipts import verify
@@ -149,7 +149,7 @@ FAULTS = st.lists(
 def test_no_sequence_overspends_retries_the_hopeless_or_goes_on_for_ever(
     routes, faults, own, task, share
 ):
-    own = own.filled_from(DEFAULT_BUDGET)
+    own = filled(own, DEFAULT_BUDGET)
     call, tried, ledger, now = drive(routes, faults, own, task, share)
     usd = sum(receipt.cost.usd for receipt in call.receipts)
     tokens = sum(receipt.cost.tokens for receipt in call.receipts)
