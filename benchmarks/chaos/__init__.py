@@ -1,0 +1,1 @@
+"""Tasks on a fleet that is being broken, and checks of what survives. See docs/chaos.md."""
