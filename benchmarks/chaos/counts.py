@@ -10,6 +10,7 @@ from recloser import Breakers
 
 # The longest that a worker keeps a count before it sends it.
 BREAKER_DELAY = 2.0
+KEYED_DELAY = 10.0
 SCORECARD_DELAY = 4.0
 # For a batch on its way, and timers that ring late on a busy machine.
 SLACK = 1.0
