@@ -20,11 +20,17 @@ from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
 from recloser.breakers import names
 from recloser.breakers.books import Batch
 from recloser.breakers.status import Identity, Status
+from recloser.breakers.text import markdown
 
 logger = logging.getLogger("recloser")
 
 RPC_TIMEOUT = timedelta(seconds=5)
 _LONGEST_LOOK = 1.0
+_HINT = (
+    'Its state is under **Current Details**; "open" means that traffic is stopped. '
+    "To act, use **More Actions**, then **Send a Signal**. "
+    "Do not cancel or terminate it: it would forget its record, and start again closed."
+)
 
 
 def in_background(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -35,6 +41,7 @@ def in_background(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
 async def signal_with_start(client: Client, identity: Identity, signal: str, payload: Any) -> None:
     """Signal a breaker or gate, starting its workflow if it is new, retired or terminated."""
     is_gate = identity.route == names.GATE_ROUTE
+    kind = "scorecard and gate" if is_gate else f"breaker on route {identity.route}"
     await client.start_workflow(
         names.SCORECARD_WORKFLOW if is_gate else names.BREAKER_WORKFLOW,
         {"identity": identity.to_wire()},
@@ -42,6 +49,8 @@ async def signal_with_start(client: Client, identity: Identity, signal: str, pay
         task_queue=names.CONTROL_QUEUE,
         start_signal=signal,
         start_signal_args=[payload],
+        static_summary=markdown(f"The {kind} of guard {identity.guard}"),
+        static_details=_HINT,
         rpc_timeout=RPC_TIMEOUT,
     )
 

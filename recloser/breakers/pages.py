@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from recloser.breakers import names
 from recloser.breakers.budget import Budget, Spent
-from recloser.breakers.faults import FailureClass
+from recloser.breakers.faults import REASONS, FailureClass
 from recloser.breakers.incidents import moment
 from recloser.breakers.receipts import Receipt
 from recloser.breakers.records import CallRecord, RunStatus, TaskRecord
@@ -21,6 +21,7 @@ _ADVICE = {
     "quota_exhausted": "Raise the quota or wait for it to renew; send probe to try now.",
     "bad_key": "Replace the key on the workers, then send reset.",
     "forbidden": "Check the key's permissions and the workers' region, then send reset.",
+    "model_unavailable": "See why the model's server cannot load it, then send reset.",
     "model_not_found": "Deploy a model that exists, then send reset.",
     "wrong_endpoint": "Correct the provider's base URL on the workers, then send reset.",
     "throttled": "Nothing yet: it is a pause. If it lasts, raise the limit or send less.",
@@ -29,9 +30,10 @@ _ADVICE = {
 _SIGNALS = (
     "reset: close it now",
     "probe: let the next call try",
-    'lock_out: stop all traffic, until a reset or for a while: {"duration": "30m"}',
-    'Each may carry {"reason": "...", "operator": "..."}',
+    "lock_out: stop all traffic, until a reset or for the duration",
 )
+_SIGNAL_DATA = '{"reason": "why", "operator": "who", "duration": "30m"}'
+_UNITS = {"attempts": "{} attempts", "time": "{:g} s", "usd": "${:g}", "tokens": "{} tokens"}
 
 
 class Fact(NamedTuple):
@@ -41,11 +43,13 @@ class Fact(NamedTuple):
 
 
 def as_markdown(facts: Sequence[Fact]) -> str:
-    lines = []
+    # Lines, because the UI spaces paragraphs widely, and runs a nested list's items together.
+    page = ""
     for fact in facts:
-        lines.append(f"- **{markdown(fact.label)}:** {markdown(fact.text)}".rstrip())
-        lines += [f"  - {markdown(item)}" for item in fact.items]
-    return "\n".join(lines)
+        page += f"**{markdown(fact.label)}:** {markdown(fact.text)}".rstrip()
+        items = "".join(f"- {markdown(item)}\n" for item in fact.items)
+        page += f"\n\n{items}\n" if items else "  \n"
+    return page.rstrip()
 
 
 def dollars(usd: float | None) -> str:
@@ -59,17 +63,25 @@ def breaker_page(status: Status) -> list[Fact]:
     if status.state is not State.CLOSED:
         facts += _trouble(status)
     if status.route != names.GATE_ROUTE:
-        totals = status.totals
-        spared = "would have been spared" if status.shadow else "spared"
-        facts += [
-            Fact("Attempts", f"{totals.ok} good, {totals.noops} no-ops, {totals.errors} errors"),
-            Fact("Cost", f"{dollars(totals.wasted_usd)} wasted; {totals.refused} calls {spared}"),
-        ]
+        facts += _totals(status)
     if status.parked:
         facts.append(Fact("Parked calls", str(status.parked)))
     if status.changes:
         facts.append(Fact("Recent", items=[_change(each) for each in status.changes[:-9:-1]]))
-    return [*facts, Fact("Signals", items=_SIGNALS)]
+    return [*facts, Fact("Signals", items=_SIGNALS), Fact("Their data, if any", _SIGNAL_DATA)]
+
+
+def _totals(status: Status) -> Iterator[Fact]:
+    totals = status.totals
+    spared = "would have been spared" if status.shadow else "spared"
+    wasted = f"{dollars(totals.wasted_usd)} wasted on failed attempts"
+    yield Fact("Cost, all time", f"{wasted}; {_some(totals.refused, 'call')} {spared}")
+    failed = f"{_some(totals.noops, 'no-op')}, {_some(totals.errors, 'error')}"
+    yield Fact("Attempts, all time", f"{totals.ok} good, {failed}")
+
+
+def _some(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _trouble(status: Status) -> Iterator[Fact]:
@@ -79,27 +91,30 @@ def _trouble(status: Status) -> Iterator[Fact]:
     if cause is not None and status.route == names.GATE_ROUTE:
         yield Fact("Cause", f"{cause.reason} was {cause.message}")
     elif cause is not None:
-        yield Fact("Cause", f"{cause.reason} ({cause.failure_class})")
+        meaning = f". {REASONS[cause.reason].meaning}." if cause.reason in REASONS else ""
+        yield Fact("Cause", f"{cause.reason} ({cause.failure_class}){meaning}".replace("`", ""))
         yield Fact("The route said", cause.message)
-    if status.instead and not status.shadow:
+    if status.instead and (not status.shadow or (status.lock and status.lock.by_operator)):
         yield Fact("Callers get", status.instead)
+    yield Fact("What to do", _advice(status))
     if status.lock and status.lock.until and status.state is State.LOCKED_OUT:
         yield Fact("Locked out until", moment(status.lock.until))
     if status.state is State.HALF_OPEN:
         yield Fact("Next probe", "under way")
     elif status.next_probe is not None:
         yield Fact("Next probe", f"the first call after {moment(status.next_probe)}")
-    yield Fact("What to do", _advice(status))
 
 
 def _advice(status: Status) -> str:
     cause = status.cause
+    if status.state is State.LOCKED_OUT:
+        if status.lock and status.lock.by_operator:
+            return "An operator stopped it: see Recent. Send reset when it is fit for traffic."
+        return "It has given up probing. Mend the cause, then send reset."
     if cause is not None and cause.reason in _ADVICE:
         return _ADVICE[cause.reason]
-    if status.state is State.LOCKED_OUT:
-        return "It does not probe by itself. When the route is fit for traffic, send reset."
     if status.route == names.GATE_ROUTE:
-        return "See `recloser scorecard`. It closes once its trial calls are out of the red."
+        return "Run recloser scorecard. It closes once its trial calls are out of the red."
     if cause is not None and cause.failure_class is FailureClass.PERSISTENT:
         return "Mend the cause, then send reset."
     return "Nothing, if the route heals: a probe closes it. Send probe to try now."
@@ -120,9 +135,9 @@ def run_page(status: RunStatus) -> list[Fact]:
     if status.parked:
         actions = '"retry", "fallback", "abandon" or {"answer": ...}'
         facts.append(Fact("Signal", f"{names.RECOVER_SIGNAL} takes {actions}"))
+    facts += [call_fact(call) for call in status.calls[:-6:-1]]
     for task in status.tasks:
         facts += task_facts(task)
-    facts += [call_fact(call) for call in status.calls[:-6:-1]]
     if status.orders:
         facts.append(Fact("Signals received", items=[each.message for each in status.orders[-3:]]))
     return facts
@@ -150,29 +165,33 @@ def _receipt(receipt: Receipt) -> str:
 
 def task_facts(task: TaskRecord) -> list[Fact]:
     score = task.score
-    parts = ", ".join(
-        f"{name.replace('_', ' ')} {'not measured' if points is None else f'{points:g}'}"
-        for name, points in score.parts.items()
-    )
+    points = {name.replace("_", " "): value for name, value in score.parts.items()}
+    measured = ", ".join(f"{name} {value:g}" for name, value in points.items() if value is not None)
+    unmeasured = ", ".join(name for name, value in points.items() if value is None)
+    parts = "; ".join(filter(None, (measured, unmeasured and f"not measured: {unmeasured}")))
     cautions = dict.fromkeys([*(each.message for each in score.warnings), *score.reasons])
     fill = "not measured" if task.context_fill is None else f"{task.context_fill:.0%} full"
-    facts = [
-        Fact("Degradation", f"{score.value:g}, {score.level}. {score.advice}", [parts, *cautions]),
+    facts = []
+    if task.degraded_at is not None:
+        facts.append(Fact("Degraded since", f"{moment(task.degraded_at)} ({task.degraded_why})"))
+    level = f"{score.value:g} of 100, {score.level}. {score.advice}"
+    facts += [
+        Fact("Degradation score", level, [parts, *cautions]),
         Fact("Context", fill),
-        Fact("Budget", _limits(task.budget), [f"spent: {_amounts(task.spent)}"]),
+        Fact("Budget", _limits(task.budget)),
+        Fact("Spent", _amounts(task.spent)),
     ]
     if task.held.attempts:
         facts.append(Fact("Held by running attempts", _amounts(task.held)))
-    if task.degraded_at is not None:
-        facts.append(Fact("Degraded", f"at {moment(task.degraded_at)}: {task.degraded_why}"))
     return facts
 
 
 def _limits(budget: Budget) -> str:
     limits = budget.model_dump(exclude_none=True)
-    return ", ".join(f"{name} {limit:g}" for name, limit in limits.items()) or "no limits"
+    return ", ".join(_UNITS[name].format(limit) for name, limit in limits.items()) or "no limits"
 
 
 def _amounts(spent: Spent) -> str:
     estimated = " (in part estimated)" if spent.estimated else ""
-    return f"{spent.attempts} attempts, {spent.tokens} tokens, {dollars(spent.usd)}{estimated}"
+    counts = f"{_some(spent.attempts, 'attempt')}, {_some(spent.tokens, 'token')}"
+    return f"{counts}, {dollars(spent.usd)}{estimated}"

@@ -37,9 +37,13 @@ _HARMFUL = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 _INVISIBLE = re.compile(r"[\u200b\u2060\ufeff]")
-_MARKUP = re.compile(r"[\\`*_\[\]<>&#|~!$]|^[-+=]|(?<=\d)[.)](?= |$)")
-# GFM finds bare links after it has undone escapes, so only a code span keeps them plain.
-_LINK_LIKE = re.compile(r"://|www\.|\S@\w|:[a-z_]+:", re.IGNORECASE)
+# Temporal's timeline shows summaries unrendered, so an underscore inside a word is left alone.
+_MARKUP = re.compile(
+    r"[\\`*\[\]<>&#|~$]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])|^[-+=:]|(?<=\d)[.)](?= |$)"
+)
+# GFM finds bare links after it has undone escapes, so only a code span keeps them plain. It
+# also keeps the quotes of JSON straight, so that it can be copied.
+_VERBATIM = re.compile(r'://|www\.|\S@\w|:[a-z_]+:|\{"', re.IGNORECASE)
 
 
 def brief(text: object, limit: int = 300) -> str:
@@ -64,7 +68,7 @@ def printable(text: str) -> str:
 def markdown(text: str) -> str:
     """One line of Markdown that renders as the text itself: no links, images or HTML."""
     line = _one_line(text)
-    if not _LINK_LIKE.search(line):
+    if not _VERBATIM.search(line):
         return _MARKUP.sub(r"\\\g<0>", line)
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     padding = " " if "`" in line else ""
