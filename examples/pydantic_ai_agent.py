@@ -4,6 +4,7 @@ pip install "pydantic-ai-slim[openai]"
 recloser run examples/pydantic_ai_agent.py:advisor examples/tickets.txt
 """
 
+import os
 from decimal import Decimal
 
 from openai import AsyncOpenAI
@@ -13,7 +14,7 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 from temporalio import activity
 
-from recloser import Activity, Guard, charge
+from recloser import Activity, Failure, Guard, charge
 
 MOST_USD = 0.02
 
@@ -34,10 +35,12 @@ def recent_payments() -> list[str]:
 
 @activity.defn
 async def advise(message: str) -> Advice:
+    if not os.environ.get("OPENAI_API_KEY"):  # the SDK's own error would be `unclassified`
+        raise Failure("persistent", "missing_key", message="Set OPENAI_API_KEY on the worker")
     usage, limits = RunUsage(), UsageLimits(request_limit=4, cost_limit=Decimal(str(MOST_USD)))
     # The guard owns the retries. The SDK's own would hide failures from the breaker.
     async with AsyncOpenAI(max_retries=0) as client:
-        model = OpenAIChatModel("gpt-5-mini", provider=OpenAIProvider(openai_client=client))
+        model = OpenAIChatModel("gpt-5.4-mini", provider=OpenAIProvider(openai_client=client))
         try:
             return (await agent.run(message, model=model, usage=usage, usage_limits=limits)).output
         finally:  # a run that fails has been billed too

@@ -12,7 +12,7 @@ from temporalio import activity, workflow
 from recloser import Budget, Guard, Model, Reply, Task
 from recloser.memory import Memory, memory_guards
 
-MODEL = os.environ.get("MODEL") or "openai:gpt-5-mini"
+MODEL = os.environ.get("MODEL") or "openai:gpt-5.4-mini"
 # A hosted model's price and context are looked up; a local one's must be given.
 SMALL = {"price": (0, 0), "context": 2048, "max_tokens": 200}
 model = Model(MODEL, **SMALL) if MODEL.startswith("local:") else Model(MODEL)

@@ -42,7 +42,7 @@ async def track_parcel(request: TrackParcel) -> str:
 
 agent = Guard(
     "orders.agent",
-    routes=[Model("openai:gpt-5-mini"), Model("anthropic:claude-haiku-4-5")],
+    routes=[Model("openai:gpt-5.4-mini"), Model("anthropic:claude-haiku-4-5")],
     instructions="Answer questions about orders. Use the tools; never guess.",
     tools=[FindOrder, TrackParcel],
     fallback=lambda conversation: Reply(text="I cannot check now. Please try again later."),
@@ -77,7 +77,7 @@ class OrderAgent:
 async def main(provider: Provider) -> None:
     os.environ.update(provider.env("openai") | provider.env("anthropic"))
     provider.script(
-        "gpt-5-mini",
+        "gpt-5.4-mini",
         answer(tool_calls=[("FindOrder", {"number": 1042})]),
         error(429, "You exceeded your current quota.", code="insufficient_quota"),
     )

@@ -8,9 +8,10 @@ import sys
 
 import pytest
 
+from recloser import Guard
 from recloser.memory import open_store
 from recloser.testing import answer, error
-from tests.fleet import ROOT, reasons
+from tests.fleet import ROOT, reasons, unique
 
 EXAMPLES = ROOT / "examples"
 BANKING77 = ROOT.parent / "shared/data/banking77"
@@ -40,10 +41,10 @@ def example(monkeypatch, provider):
 
 async def test_the_tool_agent_tells_its_story():
     assert await python("examples/tool_agent.py") == [
-        "openai:gpt-5-mini calls FindOrder: Order 1042 left the warehouse as parcel P-1042.",
-        "openai:gpt-5-mini failed: no_credit",
+        "openai:gpt-5.4-mini calls FindOrder: Order 1042 left the warehouse as parcel P-1042.",
+        "openai:gpt-5.4-mini failed: no_credit",
         "anthropic:claude-haiku-4-5 calls TrackParcel: Parcel P-1042 is out for delivery.",
-        "openai:gpt-5-mini failed: breaker_open",
+        "openai:gpt-5.4-mini failed: breaker_open",
         "anthropic:claude-haiku-4-5 answers: Your order is out for delivery.",
     ]
 
@@ -51,7 +52,7 @@ async def test_the_tool_agent_tells_its_story():
 async def test_the_second_provider_gets_the_first_ones_tool_call(fleet, provider, example):
     app = example("tool_agent")
     find = answer(tool_calls=[("FindOrder", {"number": 7})])
-    provider.script("gpt-5-mini", find, error(400, "Invalid request"))
+    provider.script("gpt-5.4-mini", find, error(400, "Invalid request"))
     provider.script("claude-haiku-4-5", "It is on its way.")
     await fleet.worker(app.agent, workflows=[app.OrderAgent], activities=[app.find_order])
 
@@ -69,7 +70,7 @@ async def test_the_pydantic_ai_agent_is_retried_charged_and_cut_off(fleet, provi
     advisor = example("pydantic_ai_agent").advisor
     advice = {"text": "One of the two will be refunded.", "needs_a_person": False}
     provider.script(
-        "gpt-5-mini",
+        "gpt-5.4-mini",
         error(503),
         answer(tool_calls=[("recent_payments", {})], usage=(100, 10)),
         answer(tool_calls=[("final_result", advice)], usage=(200, 20)),
@@ -86,6 +87,14 @@ async def test_the_pydantic_ai_agent_is_retried_charged_and_cut_off(fleet, provi
     assert (reasons(failed), reasons(spared)) == (["no_credit"], ["breaker_open"])
     assert spared.value.needs_a_person
     assert len(provider.requests()) == 4
+
+
+async def test_the_pydantic_ai_agent_says_that_its_key_is_missing(fleet, example, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    app = example("pydantic_ai_agent")
+    advisor = Guard(unique(), routes=[app.advise], fallback=lambda message: None)
+    await fleet.worker(advisor)
+    assert reasons(await fleet.call(advisor, "Hello")) == ["missing_key"]
 
 
 def test_the_support_agent_is_under_100_lines():
@@ -126,7 +135,7 @@ async def support(fleet, example, monkeypatch, tmp_path):
 
 
 async def test_the_support_agent_rejects_an_invented_intent_and_pays_its_way(support, provider):
-    provider.script("gpt-5-mini", '{"intent": "magic"}', '{"intent": "card_arrival"}', "It has.")
+    provider.script("gpt-5.4-mini", '{"intent": "magic"}', '{"intent": "card_arrival"}', "It has.")
     outcome = await support("Was my card posted?")
     assert (outcome["intent"], outcome["reply"]) == ("card_arrival", "It has.")
     assert outcome["reasons"] == ["unknown_intent"]
@@ -135,7 +144,7 @@ async def test_the_support_agent_rejects_an_invented_intent_and_pays_its_way(sup
 
 async def test_the_budget_ends_a_support_agent_that_loops_on_its_tool(support, provider):
     look_up = answer(tool_calls=[("LookUp", {"part": "cards"})])
-    provider.script("gpt-5-mini", '{"intent": "card_arrival"}', look_up)
+    provider.script("gpt-5.4-mini", '{"intent": "card_arrival"}', look_up)
     outcome = await support("Was my card posted?")
     assert outcome["degraded"] and "colleague" in outcome["reply"]
     assert (outcome["reasons"], outcome["spent"]["attempts"]) == (["over_budget"], 12)
