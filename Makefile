@@ -16,6 +16,18 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# PEERS=--write puts the table and the plot into docs/.
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.peers $(PEERS)
+	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.deadline
+	$(BIN)/python -m benchmarks.degradation
+
+# CHAOS takes --short and --seed N.
+chaos: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.chaos $(CHAOS)
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 

@@ -14,7 +14,7 @@ from benchmarks.chaos.record import Ended, Record
 _COMMAND = (sys.executable, "-m", "recloser", "worker", "benchmarks.chaos.served")
 _ROOT = Path(__file__).parents[2]
 _START_TRIES = 10
-_START_SECONDS = 60
+_START_SECONDS = 180
 
 
 class Fleet:
