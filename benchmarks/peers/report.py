@@ -57,8 +57,8 @@ def table(matrix: Matrix, results: Results) -> str:
             f"Figures are for {' / '.join(map(str, matrix.workers))} workers. "
             "One in bold beats recloser's.\n",
             *(f"| {' | '.join(row)} |" for row in rows),
-            f"\n{matrix.rate} calls a second, seed {matrix.seed}, on {os.cpu_count()} cores ({platform.machine()}), "
-            f"Python {platform.python_version()},\n{versions}.",
+            f"\n{matrix.rate} calls a second, seed {matrix.seed}, on {os.cpu_count()} cores "
+            f"({platform.machine()}), Python {platform.python_version()},\n{versions}.",
             f"In the slowest run, 95% of calls made their first request within {lag:.2f} s.",
         ]
     )
