@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from recloser import Guard, Model
 
-MODEL = os.environ.get("MODEL") or "openai:gpt-5-mini"
+MODEL = os.environ.get("MODEL") or "openai:gpt-5.4-mini"
 
 Label = Literal["billing", "technical", "other"]
 

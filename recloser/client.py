@@ -14,17 +14,17 @@ from temporalio.api.operatorservice.v1 import (
     ListSearchAttributesRequest,
 )
 from temporalio.client import Client, WorkflowExecution, WorkflowQueryFailedError
-from temporalio.converter import WorkflowSerializationContext
 from temporalio.service import RPCError, RPCStatusCode
 
+from recloser.activities.entries import read_entries
 from recloser.activities.remote import is_indexed, read_status, signal_with_start, status_in
 from recloser.breakers import names
-from recloser.breakers.books import KEPT_HOURS, Card
 from recloser.breakers.budget import Budget
+from recloser.breakers.cards import KEPT_HOURS, Card
 from recloser.breakers.metrics import DAY, Thresholds, checked_thresholds
 from recloser.breakers.records import (
+    LISTED_PARKED,
     Effect,
-    Entry,
     Explanation,
     ParkedCall,
     Recovery,
@@ -41,13 +41,12 @@ _AT_ONCE = 20
 # Listings lag by a moment, so up to this many breakers are also read one by one.
 _READ_AFRESH = 200
 _ANSWER_SECONDS = 10.0
-_EARLIER_RUNS = 20
 
 
 class Breakers:
     """Reads and signals the breakers, gates and tasks of a client's namespace.
 
-    A pattern is a glob over names such as `support.triage@openai:gpt-5-mini`. Methods that
+    A pattern is a glob over names such as `support.triage@openai:gpt-5.4-mini`. Methods that
     signal say for each match whether the signal took effect; no match raises LookupError.
     """
 
@@ -100,11 +99,8 @@ class Breakers:
         query = _RUNNING
         if await is_indexed(self._client):
             query += f" AND {names.STATE_ATTRIBUTE} = 'parked'"
-        calls = [
-            ParkedCall.model_validate(call)
-            async for execution in self._client.list_workflows(query)
-            for call in await execution.memo_value(names.PARKED_MEMO, None) or ()
-        ]
+        executions = [execution async for execution in self._client.list_workflows(query)]
+        calls = [call for each in await _bounded(map(self._parked_in, executions)) for call in each]
         return sorted(
             (c for c in calls if any(names.matches(n, pattern) for n in (c.guard, c.workflow_id))),
             key=lambda call: call.since,
@@ -138,7 +134,7 @@ class Breakers:
     async def explain(self, workflow_id: str) -> Explanation:
         """A workflow's troubled calls with their receipts, from its history, and its score."""
         execution = await self._describe(workflow_id)
-        entries = await self._entries(workflow_id, execution.run_id)
+        entries = await read_entries(self._client, workflow_id, execution.run_id)
         answer = await self._query(workflow_id, names.RUN_QUERY, seconds=2.0)
         live = RunStatus.model_validate(answer or {})
         stored = [entry.task for entry in entries if entry.task]
@@ -178,6 +174,14 @@ class Breakers:
                 AddSearchAttributesRequest(namespace=namespace, search_attributes=keywords)
             )
         return missing
+
+    async def _parked_in(self, execution: WorkflowExecution) -> list[ParkedCall]:
+        calls = await execution.memo_value(names.PARKED_MEMO, None) or ()
+        if len(calls) >= LISTED_PARKED and (
+            live := await self._query(execution.id, names.RUN_QUERY)
+        ):
+            calls = live["parked"]
+        return [ParkedCall.model_validate(call) for call in calls]
 
     async def _matching(self, pattern: str) -> dict[str, WorkflowExecution | None]:
         kinds = f"WorkflowType IN ('{names.BREAKER_WORKFLOW}', '{names.SCORECARD_WORKFLOW}')"
@@ -261,28 +265,6 @@ class Breakers:
             if error.status is RPCStatusCode.NOT_FOUND:
                 raise LookupError(f"no workflow has the id {workflow_id!r}") from None
             raise
-
-    async def _entries(self, workflow_id: str, run_id: str) -> list[Entry]:
-        """What a run, and the runs that it continues, wrote to their memos."""
-        runs: list[list[Any]] = []
-        while run_id and len(runs) < _EARLIER_RUNS:
-            try:
-                handle = self._client.get_workflow_handle(workflow_id, run_id=run_id)
-                events = (await handle.fetch_history()).events
-            except RPCError as error:
-                if runs and error.status is RPCStatusCode.NOT_FOUND:
-                    break  # past the namespace's retention
-                raise
-            memos = (e.workflow_properties_modified_event_attributes.upserted_memo for e in events)
-            runs.insert(0, [memo.fields[names.TAG] for memo in memos if names.TAG in memo.fields])
-            run_id = events[
-                0
-            ].workflow_execution_started_event_attributes.continued_execution_run_id
-        converter = self._client.data_converter.with_context(
-            WorkflowSerializationContext(namespace=self._client.namespace, workflow_id=workflow_id)
-        )
-        written = await converter.decode([payload for run in runs for payload in run])
-        return [Entry.model_validate(entry) for entry in written]
 
 
 async def read_cards(client: Client, since: float) -> list[Card]:

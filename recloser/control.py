@@ -16,7 +16,7 @@ from temporalio.worker import Worker
 
 from recloser.activities.alerts import Courier, Subscriber
 from recloser.activities.remote import in_background
-from recloser.breakers.names import CONTROL_QUEUE
+from recloser.breakers.names import ALERT_QUEUE, CONTROL_QUEUE
 from recloser.reporting import compile_for_sending
 from recloser.workflows.breaker import BreakerWorkflow
 from recloser.workflows.report import ReportWorkflow
@@ -37,11 +37,44 @@ def control_worker(client: Client, activities: Sequence[Callable[..., Any]] = ()
     )
 
 
+def _alert_worker(client: Client, courier: Courier) -> Worker:
+    return Worker(
+        client,
+        task_queue=ALERT_QUEUE,
+        activities=[courier.deliver],
+        graceful_shutdown_timeout=timedelta(seconds=2),
+    )
+
+
 @dataclass
 class _Shared:
     courier: Courier = field(default_factory=Courier)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    running: tuple[Worker, asyncio.Task[None]] | None = None
+    running: dict[str, tuple[Worker, asyncio.Task[None]]] = field(default_factory=dict)
+
+    async def serve(self, client: Client, subscribers: list[Subscriber]) -> None:
+        """Run the workers that these subscribers need, and no others."""
+        courier = self.courier
+        activities: list[Callable[..., Any]] = [
+            courier.deliver,
+            courier.forward,
+            compile_for_sending,
+        ]
+        needed: dict[str, Callable[[], Worker]] = {}
+        if subscribers:
+            needed[CONTROL_QUEUE] = lambda: control_worker(client, activities)
+        if any(each.sinks for each in subscribers):
+            needed[ALERT_QUEUE] = lambda: _alert_worker(client, courier)
+        try:
+            for queue in needed.keys() - self.running.keys():
+                worker = needed[queue]()
+                self.running[queue] = worker, in_background(worker.run())
+            for queue in sorted(self.running.keys() - needed.keys()):
+                worker, task = self.running.pop(queue)
+                await worker.shutdown()
+                await task
+        finally:
+            courier.subscribers = subscribers
 
 
 # The SDK allows one worker for each queue and connection, so the user's workers share ours.
@@ -51,20 +84,11 @@ _SHARED: WeakKeyDictionary[object, dict[str, _Shared]] = WeakKeyDictionary()
 @asynccontextmanager
 async def serving_breakers(client: Client, subscriber: Subscriber) -> AsyncIterator[None]:
     shared = _SHARED.setdefault(client.service_client, {}).setdefault(client.namespace, _Shared())
-    courier = shared.courier
     async with shared.lock:
-        if shared.running is None:
-            worker = control_worker(client, [courier.deliver, courier.forward, compile_for_sending])
-            shared.running = worker, in_background(worker.run())
-        courier.subscribers.append(subscriber)
+        await shared.serve(client, [*shared.courier.subscribers, subscriber])
     try:
         yield
     finally:
         async with shared.lock:
-            try:
-                if courier.subscribers == [subscriber] and shared.running is not None:
-                    (worker, task), shared.running = shared.running, None
-                    await worker.shutdown()
-                    await task
-            finally:
-                courier.subscribers.remove(subscriber)
+            others = [each for each in shared.courier.subscribers if each is not subscriber]
+            await shared.serve(client, others)

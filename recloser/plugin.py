@@ -26,7 +26,7 @@ from recloser.activities.desk import Desk
 from recloser.activities.interceptor import RelayInterceptor
 from recloser.activities.models import Models
 from recloser.activities.relay import Relay
-from recloser.breakers.names import CONTROL_QUEUE
+from recloser.breakers.names import ALERT_QUEUE, CONTROL_QUEUE
 from recloser.breakers.routes import Activity, needs_instance, temporal_definition
 from recloser.workflows.call import CallWorkflow, VersionedCallWorkflow
 from recloser.workflows.guard import Guard, spec_of, with_companions
@@ -57,7 +57,7 @@ class RecloserPlugin(SimplePlugin):
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         config = super().configure_worker(config)
-        if config["task_queue"] == CONTROL_QUEUE:
+        if config["task_queue"] in (CONTROL_QUEUE, ALERT_QUEUE):
             return config
         if any(isinstance(each, _Interceptor) for each in config.get("interceptors", ())):
             raise ValueError("This worker has RecloserPlugin twice; give one plugin all the guards")
@@ -68,6 +68,7 @@ class RecloserPlugin(SimplePlugin):
             self._host,
             listener=relay.links.note,
             has_external_storage=relay.largest_payload is None,
+            has_codec=client.data_converter.payload_codec is not None,
         )
         config["interceptors"] = [*config.get("interceptors", ()), _Interceptor(host, relay)]
         config["workflows"] = _workflows(config)

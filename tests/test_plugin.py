@@ -18,7 +18,17 @@ from temporalio.converter import DataConverter, DefaultPayloadConverter, Payload
 from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
 from temporalio.worker import Worker
 
-from recloser import Activity, BreakerPolicy, Breakers, Budget, Cache, Guard, Model, RecloserPlugin
+from recloser import (
+    Activity,
+    BreakerPolicy,
+    Breakers,
+    Budget,
+    Cache,
+    Guard,
+    Model,
+    RecloserPlugin,
+    Unrecovered,
+)
 from recloser.testing import LocalServer, answer, error
 from tests.fleet import ROOT, Fleet, reasons, unique, until
 
@@ -131,7 +141,9 @@ async def test_everything_works_behind_a_codec_and_without_search_attributes(pro
         assert "private words" in status.cause.message
         assert (await fleet.breakers.explain("call")).calls[0].receipts == tuple(result.receipts)
         assert await fleet.breakers.parked() == []
-        for id in ("call", "breaker:coded@fake:a"):
+        with pytest.raises(Unrecovered, match="private words"):
+            await fleet.call(guard, "another", id="failed")
+        for id in ("call", "failed", "breaker:coded@fake:a"):
             history = await fleet.client.get_workflow_handle(id).fetch_history()
             assert b"private" not in b"".join(e.SerializeToString() for e in history.events)
         assert len(await fleet.breakers.setup()) == 3

@@ -5,6 +5,7 @@ import html
 import inspect
 import json
 import logging
+import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Collection
@@ -13,19 +14,25 @@ from typing import Any, Literal, TypeAlias
 from urllib.parse import urlsplit
 
 from temporalio import activity
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError, RPCStatusCode
 
-from recloser.activities.remote import signal_with_start
+from recloser.activities.remote import RPC_TIMEOUT, signal_with_start
 from recloser.breakers import names
 from recloser.breakers.incidents import Alert
+from recloser.breakers.outbox import EVERYONE, LOG, Outbox
 from recloser.breakers.spec import adapter, annotations, described
 from recloser.breakers.status import Identity
 
 logger = logging.getLogger("recloser.alerts")
 
 _DELIVERY_SECONDS = 10.0
+_ROUND_SECONDS = 2.0
 # How often an alert is handed back, for a worker that knows its guard to take.
-_HAND_BACKS = 6
+_HAND_BACKS = 30
 _SLACK_BLOCK = 2900
 
 
@@ -87,34 +94,62 @@ class Courier:
         self.subscribers: list[Subscriber] = []
 
     @activity.defn(name=names.ALERT_ACTIVITY)
-    async def deliver(self, message: dict[str, Any]) -> None:
-        alert, info = Alert.model_validate(message), activity.info()
-        is_general = alert.guard == names.TASKS
-        concerned = [each for each in self.subscribers if is_general or alert.guard in each.guards]
-        if not concerned and info.attempt <= _HAND_BACKS:
-            raise _try_again(f"this worker does not serve guard {alert.guard!r}")
-
-        # A retry leaves out the sinks that have had it.
-        done = set(info.heartbeat_details)
-        if "log" not in done:
+    async def deliver(self, message: dict[str, Any]) -> dict[str, Any]:
+        outbox, info = Outbox.model_validate(message), activity.info()
+        guard, unlogged = outbox.alerts[0].guard, outbox.unserved(LOG)
+        for alert in unlogged:
             logger.log(logging.INFO if alert.kind == "report" else logging.WARNING, alert.text)
-        sinks = dict.fromkeys(sink for each in concerned for sink in each.sinks)
-        waiting = {f"sink {at}": sink for at, sink in enumerate(sinks) if f"sink {at}" not in done}
-        results = await asyncio.gather(
-            *(_send(sink, alert) for sink in waiting.values()), return_exceptions=True
-        )
-        errors = {name: error for name, error in zip(waiting, results, strict=True) if error}
-        if errors:
-            activity.heartbeat("log", *done, *(waiting.keys() - errors.keys()))
-            problem = "; ".join(described(error) for error in errors.values())
-            logger.warning("Alert %s is not delivered yet: %s", alert.id, problem)
-            raise _try_again(problem)
+        outbox = outbox.serving(LOG, unlogged)
+
+        concerned = (s for s in self.subscribers if guard == names.TASKS or guard in s.guards)
+        sinks = list(dict.fromkeys(sink for each in concerned for sink in each.sinks))
+        if not sinks and info.task_queue == names.ALERT_QUEUE and info.attempt <= _HAND_BACKS:
+            problem = f"this worker has no sink for guard {guard!r}"
+            raise ApplicationError(problem, category=ApplicationErrorCategory.BENIGN)
+        if not sinks and info.task_queue != names.ALERT_QUEUE and await _anyone_has_sinks():
+            return {"served": outbox.served, "is_for_others": True}
+
+        labels = [f"sink {at}" for at in range(len(sinks))]
+        backlogs = map(outbox.unserved, labels)
+        sent = await asyncio.gather(*map(_send_in_order, sinks, backlogs))
+        for label, alerts in zip(labels, sent, strict=True):
+            outbox = outbox.serving(label, alerts)
+        whole = [each for each in outbox.alerts if set(labels) <= set(outbox.served[each.id])]
+        return {"served": outbox.serving(EVERYONE, whole).served, "is_for_others": False}
 
     @activity.defn(name=names.FORWARD_ACTIVITY)
-    async def forward(self, identity: dict[str, Any], message: dict[str, Any]) -> None:
-        """Pass a key's alert to its route's breaker, which groups them."""
+    async def forward(self, message: dict[str, Any], identity: dict[str, Any]) -> None:
         route = Identity.model_validate(identity).but(key=None)
-        await signal_with_start(activity.client(), route, names.GROUP_SIGNAL, message)
+        for alert in Outbox.model_validate(message).alerts:
+            await signal_with_start(activity.client(), route, names.GROUP_SIGNAL, alert.to_wire())
+
+
+async def _anyone_has_sinks() -> bool:
+    client = activity.client()
+    request = DescribeTaskQueueRequest(
+        namespace=client.namespace,
+        task_queue=TaskQueue(name=names.ALERT_QUEUE),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+    )
+    try:
+        queue = await client.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)
+    except RPCError as error:
+        return error.status is not RPCStatusCode.PERMISSION_DENIED
+    return bool(queue.pollers)
+
+
+async def _send_in_order(sink: Sink, alerts: list[Alert]) -> list[Alert]:
+    """The alerts that the sink took. An end must not overtake its beginning."""
+    last_start = time.monotonic() + _ROUND_SECONDS
+    for at, alert in enumerate(alerts):
+        if time.monotonic() > last_start:
+            return alerts[:at]
+        try:
+            await _send(sink, alert)
+        except Exception as error:
+            logger.warning("Alert %s is not delivered yet: %s", alert.id, described(error))
+            return alerts[:at]
+    return alerts
 
 
 async def _send(sink: Sink, alert: Alert) -> None:
@@ -127,7 +162,3 @@ async def _send(sink: Sink, alert: Alert) -> None:
         result = await asyncio.to_thread(sink, argument)
         if inspect.isawaitable(result):
             await result
-
-
-def _try_again(message: str) -> ApplicationError:
-    return ApplicationError(message, category=ApplicationErrorCategory.BENIGN)

@@ -102,7 +102,9 @@ class BreakerLink:
         if refusal is None and self.circuit.local.state is State.CLOSED:
             return Admission(self.circuit.view.generation, self.circuit.local.generation)
         self.spared()
-        return refusal or Admission(_LATE, _LATE)  # shadow mode lets it through
+        if refusal is None and not self.circuit.enforces:
+            return Admission(_LATE, _LATE)
+        return refusal or Fault.of("breaker_open", f"Another call probes {self.circuit.view.name}")
 
     def spared(self) -> None:
         self._totals = self._totals.but(refused=self._totals.refused + 1)

@@ -31,7 +31,8 @@ class Desk:
             if route.task_queue is not None and served.cache is not None:
                 break  # only that queue's workers have the cache
             refusal = await links.breaker(guard, route.name, key).known_refusal()
-            if refusal is None:
+            # A skip or a cached answer must not wait out a pause, so the relay has to see the call.
+            if refusal is None or (refusal.reason == "paused" and served.plan.has_shortcuts):
                 break
             stopped.append(refusal)
         return served.plan.but(

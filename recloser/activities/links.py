@@ -16,7 +16,7 @@ from recloser.activities.remote import in_background, is_indexed
 from recloser.activities.scorecard_link import ScorecardLink
 from recloser.activities.telemetry import Telemetry
 from recloser.breakers import names
-from recloser.breakers.books import DegradedTask
+from recloser.breakers.cards import DegradedTask
 from recloser.breakers.incidents import Alert
 from recloser.breakers.metrics import Counts
 from recloser.breakers.spec import GuardSpec
@@ -137,7 +137,10 @@ class Links:
         if len(self._noted) > _REMEMBERED_NOTES:
             self._noted.popitem(last=False)
         if note.counts:
-            self.scorecard(note.guard).count(note.counts, gated=note.gated)
+            link = self.scorecard(note.guard)
+            # An open gate sees every cached answer, but few misses: they are no fair trial.
+            gated = note.gated or (note.source == "cache" and not link.is_closed)
+            link.count(note.counts, gated=gated, note=note_id)
         if note.degraded_tasks or note.alerts:
             self.scorecard(note.guard).tell(note.degraded_tasks, note.alerts)
         if note.source is not None:

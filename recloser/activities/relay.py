@@ -89,7 +89,7 @@ class _Attempt:
 
     async def run(self, input: ExecuteActivityInput, execute: Execute) -> RawValue:
         ticket, link = self.ticket, self.link
-        await link.look(self.time_left / 4, after_failure=ticket.repeat)
+        await link.look(self.time_left / 4, after_failure=ticket.counted_in is not None)
         if ticket.first:
             usual = link.circuit.usual_latency
             hurried = ticket.deadline is not None and ticket.deadline.is_near(usual)
@@ -112,12 +112,14 @@ class _Attempt:
         finally:
             # Also after a cancellation, which gives a probe's lease back.
             cost, seconds = answer.cost or ticket.reserved, time.monotonic() - began
-            link.record(admission, answer.fault, cost, seconds, repeat=ticket.repeat)
+            repeat = ticket.counted_in == admission.shared
+            link.record(admission, answer.fault, cost, seconds, repeat=repeat)
             self._count(answer, cost, seconds)
 
         report = Report(route=self.route.name, model=answer.model, cost=cost)
         if answer.fault is not None:
-            raise self._failure(answer.fault, report.but(stopped=link.refusal() is not None))
+            report = report.but(stopped=link.refusal() is not None, generation=admission.shared)
+            raise self._failure(answer.fault, report)
         note = "cut_off" if answer.cut_off else None
         parcel = Parcel(report.but(source="route", note=note), payload)
         if self.served.cache is not None and note is None:
@@ -173,7 +175,7 @@ class _Attempt:
 
     def _cost(self, charged: Cost | None, fault: Fault | None) -> Cost | None:
         """None where nobody can know, so that the reservation stands."""
-        was_cut_short = fault is not None and fault.reason in {*TIMEOUTS, "worker_lost"}
+        was_cut_short = fault is not None and fault.code in {*TIMEOUTS, "worker_lost"}
         reserved = self.ticket.reserved
         if was_cut_short:
             if charged is None:

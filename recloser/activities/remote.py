@@ -29,7 +29,7 @@ _LONGEST_LOOK = 1.0
 _HINT = (
     'Its state is under **Current Details**; "open" means that traffic is stopped. '
     "To act, use **More Actions**, then **Send a Signal**. "
-    "Do not cancel or terminate it: it would forget its record, and start again closed."
+    "Do not terminate it: it would forget its record, and start again closed."
 )
 
 

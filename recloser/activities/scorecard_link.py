@@ -1,5 +1,6 @@
 """A worker's link to one guard's scorecard: it sends counts, and applies the gate."""
 
+import hashlib
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -8,7 +9,7 @@ from temporalio.client import Client
 
 from recloser.activities.breaker_link import OLDEST_VIEW
 from recloser.activities.remote import Mailbox, Watch
-from recloser.breakers.books import DegradedTask, ScorecardBatch, Tally
+from recloser.breakers.cards import DegradedTask, ScorecardBatch, Tally
 from recloser.breakers.faults import Fault
 from recloser.breakers.gate import Critical, hour_of, is_trial
 from recloser.breakers.incidents import Alert
@@ -16,6 +17,7 @@ from recloser.breakers.metrics import Counts, added
 from recloser.breakers.status import Identity, State, Status
 
 _MOST_ITEMS = 50
+_MOST_NOTES = 4000
 
 
 class ScorecardLink:
@@ -31,9 +33,14 @@ class ScorecardLink:
         self._watch = Watch(client, identity(), self._see)
         self.mailbox = Mailbox(client, self._pack)
         self._tallies: dict[tuple[int, int | None], dict[str, float]] = {}
+        self._notes: dict[tuple[int, int | None, tuple[tuple[str, float], ...]], list[str]] = {}
         self._tasks: list[DegradedTask] = []
         self._alerts: list[Alert] = []
         self._refused, self._last_trial = 0, -math.inf
+
+    @property
+    def is_closed(self) -> bool:
+        return self._view.state is State.CLOSED
 
     async def refusal(self, patience: float) -> Fault | None:
         """Why the gate stops this call, unless it is closed or the call is a trial."""
@@ -50,9 +57,14 @@ class ScorecardLink:
         cause = f": {view.cause.reason} was {view.cause.message}" if view.cause else ""
         return Fault.of("gate_open", f"{view.name} is {view.state.replace('_', ' ')}{cause}")
 
-    def count(self, counts: Counts, *, gated: bool = False) -> None:
+    def count(self, counts: Counts, *, gated: bool = False, note: str | None = None) -> None:
         slot = hour_of(time.time()), None if gated else self._view.generation
-        self._tallies[slot] = added(self._tallies.get(slot, {}), counts)
+        # While the server is away, a batch must not grow past what it will take.
+        if note is None or sum(map(len, self._notes.values())) >= _MOST_NOTES:
+            self._tallies[slot] = added(self._tallies.get(slot, {}), counts)
+        else:
+            alike = self._notes.setdefault((*slot, tuple(counts.items())), [])
+            alike.append(hashlib.blake2s(note.encode(), digest_size=6).hexdigest())
         self.mailbox.send_within(1.0 if self._critical else 4.0)
 
     def tell(self, tasks: Sequence[DegradedTask], alerts: Sequence[Alert]) -> None:
@@ -68,17 +80,22 @@ class ScorecardLink:
         self._show(view)
 
     def _pack(self, sender: str, number: int) -> ScorecardBatch:
+        own = (
+            Tally(hour=hour, generation=generation, counts=counts)
+            for (hour, generation), counts in self._tallies.items()
+        )
+        noted = (
+            Tally(hour=hour, generation=generation, counts=dict(counts), notes=tuple(notes))
+            for (hour, generation, counts), notes in self._notes.items()
+        )
         batch = ScorecardBatch(
             sender=sender,
             number=number,
             identity=self._identity(),
             critical=dict(self._critical),
-            tallies=tuple(
-                Tally(hour=hour, generation=generation, counts=counts)
-                for (hour, generation), counts in self._tallies.items()
-            ),
+            tallies=(*own, *noted),
             degraded_tasks=tuple(self._tasks),
             alerts=tuple(self._alerts),
         )
-        self._tallies, self._tasks, self._alerts = {}, [], []
+        self._tallies, self._notes, self._tasks, self._alerts = {}, {}, [], []
         return batch

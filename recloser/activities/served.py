@@ -17,7 +17,7 @@ from recloser.breakers import names
 from recloser.breakers.exceptions import classify_exception
 from recloser.breakers.faults import Fault
 from recloser.breakers.plan import Plan, Report, RoutePlan
-from recloser.breakers.routes import Model
+from recloser.breakers.routes import Costless, Model
 from recloser.breakers.spec import GuardSpec, Route, adapter, described
 from recloser.breakers.text import brief
 
@@ -45,6 +45,7 @@ class Served:
             routes=routes,
             budget=spec.budget,
             has_shortcuts=bool(spec.skip or spec.cache or spec.optional),
+            optional=spec.optional,
             park=spec.park,
             role=spec.role,
         )
@@ -115,6 +116,7 @@ class Served:
                 task_queue=route.task_queue,
                 idempotent=route.idempotent,
                 max_usd=route.max_usd,
+                is_costless=isinstance(route, Costless),
             )
         terms = models.terms(route, self.contract)
         return RoutePlan(

@@ -1,6 +1,7 @@
-"""What the breaker and scorecard workflows store, and the batches that relays send them.
+"""What a breaker's workflow stores, and the batches that relays send it.
 
-A book is one value, so that it crosses continue-as-new whole.
+A book is one value, so that it crosses continue-as-new whole. A scorecard has one too: see
+cards.py.
 """
 
 from collections.abc import Sequence
@@ -9,19 +10,15 @@ from typing import Self
 from pydantic import Field
 
 from recloser.breakers import machine
-from recloser.breakers.gate import Buckets, Gate, bucketed, hour_of
 from recloser.breakers.incidents import Alert, Grouping, Incident
 from recloser.breakers.machine import Breaker, Sample
-from recloser.breakers.metrics import Thresholds, added
+from recloser.breakers.outbox import Outbox
 from recloser.breakers.status import Identity, Order, State, Status, Totals
 from recloser.breakers.tripping import BreakerPolicy
 from recloser.breakers.values import LONGEST, Frozen
 from recloser.breakers.waves import Waiter, Waves
 
-KEPT_HOURS = 15 * 24
 _KEPT_SENDERS = 500
-_KEPT_TASKS = 50
-_LARGEST_OUTBOX = 100
 
 
 class Batch(Frozen):
@@ -41,29 +38,10 @@ class BreakerBatch(Batch):
 
 
 class LeaseRequest(Frozen):
+    version: int = 1
     id: str
     seconds: float = Field(gt=0, le=2 * LONGEST)
     generation: int
-
-
-class Tally(Frozen):
-    hour: int
-    # The gate's generation that let these calls through; None if the gate refused them.
-    generation: int | None
-    counts: dict[str, float]
-
-
-class DegradedTask(Frozen):
-    workflow_id: str
-    at: float
-    why: str
-
-
-class ScorecardBatch(Batch):
-    critical: dict[str, Thresholds] = Field(default_factory=dict)
-    tallies: tuple[Tally, ...] = ()
-    degraded_tasks: tuple[DegradedTask, ...] = ()
-    alerts: tuple[Alert, ...] = ()
 
 
 class Book(Frozen):
@@ -71,7 +49,7 @@ class Book(Frozen):
     identity: Identity
     senders: dict[str, int] = Field(default_factory=dict)
     incident: Incident = Incident()
-    outbox: tuple[Alert, ...] = ()
+    outbox: Outbox = Outbox()
     last_used: float = 0.0
     retire_after: float = 86400.0
 
@@ -89,7 +67,7 @@ class Book(Frozen):
 
     @property
     def holds_nothing_of_note(self) -> bool:
-        return self.status.state is State.CLOSED and not self.outbox
+        return self.status.state is State.CLOSED and not self.outbox.alerts
 
     @property
     def retires_at(self) -> float | None:
@@ -103,7 +81,7 @@ class Book(Frozen):
         return self.but(incident=incident).posting([alert] if alert else [])
 
     def posting(self, alerts: Sequence[Alert]) -> Self:
-        return self.but(outbox=(*self.outbox, *alerts)[-_LARGEST_OUTBOX:]) if alerts else self
+        return self.but(outbox=self.outbox.adding(alerts)) if alerts else self
 
     def _accepting(self, batch: Batch, now: float) -> Self | None:
         if batch.number <= self.senders.get(batch.sender, -1):
@@ -116,6 +94,8 @@ class Book(Frozen):
 class BreakerBook(Book):
     breaker: Breaker = Breaker()
     totals: Totals = Totals()
+    # The totals before the latest run of failures began.
+    calm_totals: Totals = Totals()
     waves: Waves = Waves()
     grouping: Grouping = Grouping()
 
@@ -131,6 +111,7 @@ class BreakerBook(Book):
             lock=breaker.lock,
             shadow=breaker.policy.shadow,
             totals=self.totals,
+            outage=self.totals.plus(self.calm_totals, -1) if breaker.probing else None,
             parked=len(self.waves.waiters),
             usual_latency=breaker.usual_latency,
             streak=breaker.evidence.streak,
@@ -158,6 +139,8 @@ class BreakerBook(Book):
         book = self._accepting(batch, now)
         if book is None:
             return self
+        if book.breaker.state is State.CLOSED and not book.breaker.evidence.streak:
+            book = book.but(calm_totals=book.totals)
         breaker = book.breaker.but(policy=batch.policy)
         for sample in batch.samples:
             breaker = machine.record(breaker, sample, now)
@@ -165,7 +148,9 @@ class BreakerBook(Book):
         return book.but(breaker=breaker, totals=book.totals.plus(batch.totals), waves=waves)
 
     def obey(self, order: Order, now: float) -> Self:
-        return self.but(breaker=machine.obey(self.breaker, order, now), last_used=now)
+        calm = self.calm_totals if self.breaker.probing else self.totals
+        breaker = machine.obey(self.breaker, order, now)
+        return self.but(breaker=breaker, calm_totals=calm, last_used=now)
 
     def tick(self, now: float) -> Self:
         grouping, alerts = self.grouping.flush(self.identity.name, now)
@@ -175,68 +160,3 @@ class BreakerBook(Book):
     def release(self, now: float) -> tuple[Self, list[Waiter]]:
         waves, woken = self.waves.release(self.breaker, now)
         return self.but(waves=waves), woken
-
-
-class Card(Frozen):
-    """One guard's counts, hour by hour, as its scorecard workflow reports them."""
-
-    version: int = 1
-    guard: str
-    hours: Buckets
-    critical: dict[str, Thresholds]
-    gate: Status | None
-    degraded_tasks: tuple[DegradedTask, ...]
-
-    def between(self, start: float, end: float) -> dict[str, float]:
-        """The counts of every hour from the one that holds `start` to the one that holds `end`."""
-        first, last = hour_of(start), hour_of(end)
-        return added(*(counts for hour, counts in self.hours.items() if first <= hour <= last))
-
-
-class ScorecardBook(Book):
-    retire_after: float = KEPT_HOURS * 3600.0
-    hours: Buckets = Field(default_factory=dict)
-    critical: dict[str, Thresholds] = Field(default_factory=dict)
-    gate: Gate = Gate()
-    degraded_tasks: tuple[DegradedTask, ...] = ()
-
-    @property
-    def status(self) -> Status:
-        shown = ("state", "generation", "since", "cause", "lock", "changes")
-        return Status.of(self.identity).but(**{name: getattr(self.gate, name) for name in shown})
-
-    @property
-    def has_gate(self) -> bool:
-        return bool(self.critical) or self.gate.state is not State.CLOSED
-
-    @property
-    def alarms(self) -> dict[str, float | None]:
-        return super().alarms | {"End the lock-out": self.gate.alarm}
-
-    def card(self, start: float) -> Card:
-        return Card(
-            guard=self.identity.guard,
-            hours={hour: each for hour, each in self.hours.items() if hour >= hour_of(start)},
-            critical=self.critical,
-            gate=self.status if self.has_gate else None,
-            degraded_tasks=tuple(each for each in self.degraded_tasks if each.at >= start),
-        )
-
-    def take(self, batch: ScorecardBatch, now: float) -> Self:
-        book = self._accepting(batch, now)
-        if book is None:
-            return self
-        hours, gate = book.hours, book.gate
-        for tally in batch.tallies:
-            hours = bucketed(hours, tally.hour, tally.counts, after=hour_of(now) - KEPT_HOURS)
-            if tally.generation is not None:
-                gate = gate.record(tally.generation, tally.counts, batch.critical, now)
-        tasks = (*book.degraded_tasks, *batch.degraded_tasks)[-_KEPT_TASKS:]
-        book = book.but(hours=hours, gate=gate, critical=batch.critical, degraded_tasks=tasks)
-        return book.posting(batch.alerts)
-
-    def obey(self, order: Order, now: float) -> Self:
-        return self.but(gate=self.gate.obey(order, now), last_used=now)
-
-    def tick(self, now: float) -> Self:
-        return Book.tick(self.but(gate=self.gate.tick(now)), now)

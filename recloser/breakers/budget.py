@@ -62,6 +62,7 @@ class Reservation(Cost):
 
     estimated: bool = True
     open_ended: bool = False
+    is_costless: bool = False
 
     @property
     def as_cost(self) -> Cost:
@@ -112,6 +113,8 @@ class Ledger(Frozen):
             return "attempts"
         if last_moment is not None and now >= last_moment:
             return "time"
+        if more and all(cost.is_costless for cost in more):
+            return None
         if budget.usd is not None:
             amounts = [math.inf if cost.usd is None else cost.usd for cost in (spent, *costs)]
             left = budget.usd - sum(amounts)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from recloser.breakers.plan import RoutePlan
+from recloser.breakers.tokens import estimate_tokens
 from recloser.breakers.values import Frozen
 
 _FULL = 0.9
@@ -26,6 +27,13 @@ def reserved_tokens(route: RoutePlan, context: int) -> int:
 def room_in(route: RoutePlan, context: int) -> int:
     """The tokens that messages may take while a tenth of the context stays free."""
     return max(0, int(context * _FULL) - reserved_tokens(route, context))
+
+
+def answer_tokens(route: RoutePlan, context: int, messages: Sequence[Any]) -> int:
+    """The `max_tokens` that fits beside these messages. Some servers refuse more."""
+    asked = route.max_tokens or 0
+    free = int(context * _FULL) - route.overhead // _BYTES_A_TOKEN - estimate_tokens(messages)
+    return min(asked, max(free, context // 2))
 
 
 class _Step(Frozen):

@@ -6,11 +6,17 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from recloser.breakers.memories import cited_ids
+from recloser.breakers.metrics import Counts
 from recloser.breakers.records import CallRecord
 from recloser.breakers.reply import Reply
 from recloser.breakers.values import Frozen
 
 _MOST_MEMORIES = 1000
+
+
+def is_trouble(call: CallRecord, role: str | None) -> bool:
+    """A recall that finds nothing takes the fallback, but that is normal."""
+    return call.degraded and not (role == "recall" and call.found_nothing)
 
 
 def call_counts(call: CallRecord, role: str | None, value: Any) -> dict[str, float]:
@@ -22,9 +28,9 @@ def call_counts(call: CallRecord, role: str | None, value: Any) -> dict[str, flo
         "calls": True,
         "skips": call.source == "skip",
         "cached": call.source == "cache",
-        "fallbacks": call.source == "fallback",
+        "fallbacks": call.source == "fallback" and is_trouble(call, role),
         "unrecovered": call.source is None,
-        "degraded": call.degraded,
+        "degraded": is_trouble(call, role),
         "gated": call.was_gated,
         "rewrites": is_rewrite,
         "rewrite_fallbacks": is_rewrite and call.source == "fallback",
@@ -66,6 +72,23 @@ class Yield(Frozen):
     # Each memory's id, with the guard that recalled it; None once it is used.
     memories: dict[str, str | None] = Field(default_factory=dict)
     unreported: dict[str, dict[str, float]] = Field(default_factory=dict)
+    # For each guard that the task has used: its calls, and those that its gate refused.
+    calls: dict[str, tuple[int, int]] = Field(default_factory=dict)
+
+    def called(self, guard: str, *, gated: bool) -> "Yield":
+        calls, refused = self.calls.get(guard, (0, 0))
+        return self.but(calls=self.calls | {guard: (calls + 1, refused + gated)})
+
+    def apart(self, guard: str, counts: Counts) -> tuple[Counts, Counts]:
+        """The counts that are evidence for the guard's gate, and the rest.
+
+        Outcomes that its free fallbacks earned would make a dear route look cheap.
+        """
+        calls, refused = self.calls.get(guard, (0, 0))
+        if not (refused and "useful" in counts):
+            return counts, {}
+        unearned = counts["useful"] * refused / calls
+        return {**counts, "useful": counts["useful"] - unearned}, {"useful": unearned}
 
     def counting(self, guard: str, name: str, amount: float = 1.0) -> "Yield":
         counts = self.unreported.get(guard, {})

@@ -80,6 +80,16 @@ NOT_THE_ROUTES_FAULT = frozenset({"missing_key", "worker_lost", "deadline", "sch
 TIMEOUTS = frozenset({"timeout", "deadline"})
 
 
+def built_in(outcome: Outcome, failure_class: FailureClass | None, reason: str) -> str | None:
+    """The code, if it means what REASONS says. A user's own may be spelled like one of them."""
+    known = REASONS.get(reason)
+    if known is None or known.failure_class is not failure_class:
+        return None
+    if (known.outcome is _REFUSED) != (outcome is _REFUSED):
+        return None
+    return reason if known.outcome is outcome or failure_class is _FUNDAMENTAL else None
+
+
 class Fault(Frozen):
     """Why an attempt gave no answer. `reason` is a code of REASONS, or the user's own."""
 
@@ -101,12 +111,16 @@ class Fault(Frozen):
         )
 
     @property
+    def code(self) -> str | None:
+        return built_in(self.outcome, self.failure_class, self.reason)
+
+    @property
     def made_request(self) -> bool:
-        return self.outcome is not Outcome.REFUSED and self.reason != "missing_key"
+        return self.outcome is not Outcome.REFUSED and self.code != "missing_key"
 
     @property
     def counts_against_breaker(self) -> bool:
-        if self.outcome is Outcome.REFUSED or self.reason in NOT_THE_ROUTES_FAULT:
+        if self.outcome is Outcome.REFUSED or self.code in NOT_THE_ROUTES_FAULT:
             return False
         # An unknown exception counts, so that a bug raises an alert.
-        return self.failure_class is not FailureClass.FUNDAMENTAL or self.reason == "unclassified"
+        return self.failure_class is not FailureClass.FUNDAMENTAL or self.code == "unclassified"

@@ -4,6 +4,7 @@ import hashlib
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
+from recloser.breakers.faults import FailureClass
 from recloser.breakers.machine import RELAPSE
 from recloser.breakers.status import State, Status
 from recloser.breakers.values import Frozen
@@ -14,6 +15,7 @@ _THROTTLING_GRACE = 60.0
 _GATHER = 5.0
 _GROUP_INTERVAL = 60.0
 _NAMED_KEYS = 20
+_BY_OPERATOR = ("reset", "lock_lifted")
 
 
 class Alert(Frozen):
@@ -46,12 +48,16 @@ class Incident(Frozen):
     told: Literal["closed", "opened", "locked_out"] = "closed"
     # A relapse is the same incident, and is announced only if it lasts until then.
     quiet_until: float = 0.0
+    reason: str = ""
 
     def alarm(self, status: Status) -> float | None:
         """When an outage that is not yet announced will have to be."""
         if self.told != "closed" or status.state is State.CLOSED:
             return None
-        if status.cause is None or status.cause.reason != "throttled":
+        cause = status.cause
+        if cause and cause.failure_class is FailureClass.PERSISTENT and cause.reason != self.reason:
+            return 0.0  # no relapse, but new trouble that only a person can mend
+        if cause is None or cause.reason != "throttled":
             return self.quiet_until
         lasting = (status.outage_began or status.since) + _THROTTLING_GRACE
         # With no traffic, a breaker stays open after the throttling has ended.
@@ -60,17 +66,18 @@ class Incident(Frozen):
 
     def update(self, status: Status, now: float) -> tuple["Incident", Alert | None]:
         if status.state is State.CLOSED:
-            # After an operator's reset, a new failure is news.
-            was_reset = bool(status.changes) and status.changes[-1].event == "reset"
+            # After an operator has ended it, a new failure is news.
+            was_reset = bool(status.changes) and status.changes[-1].event in _BY_OPERATOR
             if self.told == "closed":
                 return Incident() if was_reset else self, None
-            ended = Incident(quiet_until=0.0 if was_reset else now + RELAPSE)
+            ended = Incident(quiet_until=0.0 if was_reset else now + RELAPSE, reason=self.reason)
             return ended, _alert("closed", status, now)
         if status.state is State.LOCKED_OUT and self.told != "locked_out":
             return self.but(told="locked_out"), _alert("locked_out", status, now)
         alarm = self.alarm(status)
         if alarm is not None and now >= alarm:
-            return self.but(told="opened"), _alert("opened", status, now)
+            alert = _alert("opened", status, now)
+            return self.but(told="opened", reason=alert.reason), alert
         return self, None
 
 

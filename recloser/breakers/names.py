@@ -6,6 +6,8 @@ from urllib.parse import quote
 
 DEFAULT_QUEUE = "recloser"
 CONTROL_QUEUE = "recloser-breakers"
+# Only workers that have somewhere to send alerts serve this one.
+ALERT_QUEUE = "recloser-alerts"
 
 CALL_WORKFLOW = "recloser.call"
 BREAKER_WORKFLOW = "recloser.breaker"

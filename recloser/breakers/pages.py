@@ -74,8 +74,10 @@ def breaker_page(status: Status) -> list[Fact]:
 def _totals(status: Status) -> Iterator[Fact]:
     totals = status.totals
     spared = "would have been spared" if status.shadow else "spared"
-    wasted = f"{dollars(totals.wasted_usd)} wasted on failed attempts"
-    yield Fact("Cost, all time", f"{wasted}; {_some(totals.refused, 'call')} {spared}")
+    for label, part in (("Cost of this outage", status.outage), ("Cost, all time", totals)):
+        if part is not None:
+            wasted = f"{dollars(part.wasted_usd)} wasted on failed attempts"
+            yield Fact(label, f"{wasted}; {_some(part.refused, 'call')} {spared}")
     failed = f"{_some(totals.noops, 'no-op')}, {_some(totals.errors, 'error')}"
     yield Fact("Attempts, all time", f"{totals.ok} good, {failed}")
 

@@ -24,6 +24,7 @@ class RoutePlan(Frozen):
     task_queue: str | None = None
     idempotent: bool = True
     max_usd: float | None = None
+    is_costless: bool = False
     # The rest is for models only.
     max_tokens: int | None = None
     price: tuple[float, float] | None = None
@@ -35,6 +36,8 @@ class RoutePlan(Frozen):
         return self.max_tokens is not None
 
     def worst_case(self, input_bytes: int, *, repair: bool = False) -> Reservation:
+        if self.is_costless:
+            return Reservation(is_costless=True)
         if self.max_tokens is None:
             return Reservation(usd=self.max_usd or 0.0, open_ended=self.max_usd is None)
         # No tokenizer makes more than one token of a byte.
@@ -52,6 +55,7 @@ class Plan(Frozen):
     budget: Budget
     # Whether the worker has a skip rule or a cache to consult.
     has_shortcuts: bool = False
+    optional: bool = False
     park: float | None = None
     role: Literal["rewrite", "recall"] | None = None
     # Whether the search attributes are registered; setting one that is not wedges a workflow.
@@ -92,8 +96,10 @@ class Ticket(Frozen):
     allowance: float
     # No relay has checked this call's skip rule, cache and gate yet.
     first: bool = False
-    # This call has already failed on this route, and was counted.
-    repeat: bool = False
+    # The breaker's generation that has already counted a failure of this call.
+    counted_in: int | None = None
+    # What the reservation and the context allow, whatever the route says by now.
+    most_tokens: int | None = None
     # What stands as spent if the real cost stays unknown.
     reserved: Cost = Cost()
     deadline: Deadline | None = None
@@ -101,6 +107,7 @@ class Ticket(Frozen):
 
     def max_tokens(self, asked: int, seconds: float, usual_latency: float | None) -> int:
         """Fewer tokens as the deadline nears, so that the answer ends in time."""
+        asked = min(asked, self.most_tokens or asked)
         if self.deadline is None or not self.deadline.is_near(usual_latency):
             return asked
         share = min(0.5, (1 - self.deadline.gone) / 0.4, seconds / (usual_latency or seconds))
@@ -120,6 +127,7 @@ class Report(Frozen):
     cost: Cost = Cost()
     # The breaker now stops traffic, so that a retry would be refused.
     stopped: bool = False
+    generation: int | None = None
     # Why the call was skipped, or the answer is less than whole.
     note: str | None = None
 

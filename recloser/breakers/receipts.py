@@ -56,7 +56,8 @@ class Receipt(Frozen):
     def computed_digest(self) -> str:
         # Leaving defaults out lets a later release add a field without breaking stored chains.
         text = self.model_dump_json(exclude={"digest"}, exclude_defaults=True)
-        canonical = json.dumps(json.loads(text, parse_int=float), sort_keys=True)
+        fields = json.loads(text, parse_int=float) | {"version": float(self.version)}
+        canonical = json.dumps(fields, sort_keys=True)
         return hashlib.sha256(canonical.encode()).hexdigest()
 
 

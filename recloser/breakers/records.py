@@ -14,6 +14,9 @@ from recloser.breakers.values import Frozen
 
 Recovery: TypeAlias = Literal["retry", "fallback", "answer", "abandon"]
 
+# How many of a workflow's parked calls its memo holds. A query gives them all.
+LISTED_PARKED = 5
+
 
 class CallRecord(Frozen):
     guard: str
@@ -28,11 +31,13 @@ class CallRecord(Frozen):
 
     @property
     def reason(self) -> str:
-        return self.receipts[0].reason if self.receipts else ""
+        """Why the first route was given up."""
+        reasons = [each.reason for each in self.receipts if each.route == self.receipts[0].route]
+        return reasons[-1] if reasons else ""
 
     @property
     def was_gated(self) -> bool:
-        return any(receipt.reason == "gate_open" for receipt in self.receipts)
+        return any((r.outcome, r.reason) == (Outcome.REFUSED, "gate_open") for r in self.receipts)
 
     @property
     def found_nothing(self) -> bool:

@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 from tenacity import RetryCallState, wait_exponential
 
 from recloser.breakers.budget import Cost, Ledger, Limit, Reservation
-from recloser.breakers.faults import ENDS_THE_CALL, TIMEOUTS, FailureClass, Fault, Outcome
+from recloser.breakers.faults import ENDS_THE_CALL, TIMEOUTS, FailureClass, Fault, Outcome, built_in
 from recloser.breakers.plan import Plan, RoutePlan
 from recloser.breakers.receipts import Receipt, StopCriteria, Verdict, chained
 from recloser.breakers.values import LONGEST, Frozen
@@ -83,6 +83,19 @@ def exceeded(
 def time_left(ledgers: Sequence[Ledger], now: float) -> float:
     moments = (ledger.last_moment for ledger in ledgers)
     return min((moment - now for moment in moments if moment is not None), default=LONGEST)
+
+
+def sparing(call: Call, tasks: Sequence[Ledger], now: float) -> Call:
+    """An optional call leaves its tasks half of their time, and their last attempt."""
+    budget = call.ledger.budget
+    for task in tasks:
+        if task.budget.time is not None:
+            half = max(0.0, time_left([task], now)) / 2
+            budget = budget.but(time=half if budget.time is None else min(half, budget.time))
+        if task.budget.attempts is not None:
+            spare = max(0, task.budget.attempts - task.spent.attempts - len(task.holds) - 1)
+            budget = budget.but(attempts=min(spare, budget.attempts or 0))
+    return call.but(ledger=call.ledger.but(budget=budget))
 
 
 def allowance(call: Call, tasks: Sequence[Ledger], now: float) -> float:
@@ -179,7 +192,7 @@ def worth_waiting_for(call: Call, tasks: Sequence[Ledger], now: float) -> list[s
     for route in call.plan.routes:
         if (receipt := last.get(route.name)) is None:
             continue
-        if _must_stop(route, receipt.outcome, receipt.reason):
+        if _must_stop(route, receipt):
             return []
         affordable = exceeded(ledgers, route.worst_case(call.input_bytes), now=now) is None
         finds_nothing = receipt.outcome is Outcome.NOOP and not route.is_model
@@ -211,7 +224,7 @@ def _criteria(ledgers: Sequence[Ledger], now: float) -> tuple[StopCriteria, ...]
 def _decide(
     call: Call, fault: Fault, ledgers: Sequence[Ledger], now: float, jitter: float, stopped: bool
 ) -> _Decision:
-    if _must_stop(call.route, fault.outcome, fault.reason):
+    if _must_stop(call.route, fault):
         return _Decision(Verdict.IRREVERSIBLE_ABANDON)
 
     later = [route.worst_case(call.input_bytes) for route in call.untried]
@@ -220,7 +233,7 @@ def _decide(
     evidence = tuple(f"untried route {route.name}" for route in call.untried)
     limit = next(filter(None, later_limits), None)
 
-    if fault.reason == "over_budget":
+    if fault.code == "over_budget":
         limit = exceeded(ledgers, call.reservation, now=now) or "time"
         evidence = (f"untried route {call.route.name}", *evidence)
     elif _may_retry(call, fault, stopped, is_last=not affordable):
@@ -233,35 +246,36 @@ def _decide(
             return _Decision(Verdict.RECOVERABLE_ATTEMPT, evidence, retry_in=wait)
 
     if affordable:
-        own_limit = limit if fault.reason == "over_budget" else None
+        own_limit = limit if fault.code == "over_budget" else None
         return _Decision(Verdict.RECOVERABLE_ATTEMPT, evidence, own_limit)
     if evidence:
         return _Decision(Verdict.RECOVERY_CRITERION_EXCEEDED, evidence, limit)
     return _Decision(Verdict.IRREVERSIBLE_ABANDON)
 
 
-def _must_stop(route: RoutePlan, outcome: Outcome, reason: str) -> bool:
+def _must_stop(route: RoutePlan, fault: Fault | Receipt) -> bool:
     """Whether no route at all may be tried after this fault."""
-    may_have_acted = outcome is Outcome.NOOP or reason in {*TIMEOUTS, "worker_lost"}
-    return reason in ENDS_THE_CALL or (may_have_acted and not route.idempotent)
+    code = built_in(fault.outcome, fault.failure_class, fault.reason)
+    may_have_acted = fault.outcome is Outcome.NOOP or code in {*TIMEOUTS, "worker_lost"}
+    return code in ENDS_THE_CALL or (may_have_acted and not route.idempotent)
 
 
 def _may_retry(call: Call, fault: Fault, stopped: bool, *, is_last: bool) -> bool:
     if fault.failure_class is not FailureClass.TRANSIENT:
         return False
     if fault.outcome is Outcome.REFUSED:
-        return fault.reason == "paused" and is_last
+        return fault.code == "paused" and is_last
     if stopped:
-        return fault.reason == "throttled" and is_last
+        return fault.code == "throttled" and is_last
     if fault.outcome is Outcome.NOOP and not call.route.is_model:
         return False  # the same search finds the same nothing
     if any(earlier.reason in _REPAIRABLE for earlier in call.faults[:-1]):
         return fault.outcome is Outcome.ERROR and is_last  # one repair, if it reached the model
-    return is_last or fault.reason not in TIMEOUTS
+    return is_last or fault.code not in TIMEOUTS
 
 
 def _wait(call: Call, fault: Fault, jitter: float) -> float:
-    if fault.reason == "schema_refused":
+    if fault.code == "schema_refused":
         return 0.0  # the next request is a different one
     tries = cast(RetryCallState, SimpleNamespace(attempt_number=len(call.faults)))
     backoff = _BACKOFF(tries)

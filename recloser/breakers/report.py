@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from recloser.breakers.books import Card
+from recloser.breakers.cards import Card
 from recloser.breakers.metrics import DAY, METRICS, Reading
 from recloser.breakers.names import GATE_ROUTE
 from recloser.breakers.scorecard import Scorecard, scorecard

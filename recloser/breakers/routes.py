@@ -58,7 +58,7 @@ class Model:
         where = f"Model({model!r})"
         provider, _, model_name = model.partition(":") if isinstance(model, str) else ("", "", "")
         if not provider.strip() or not model_name.strip():
-            raise ValueError(f'{where}: write it as "provider:name", such as "openai:gpt-5-mini"')
+            raise ValueError(f'{where}: write it as "provider:name", such as "openai:gpt-5.4-mini"')
         if price is not None:
             if not isinstance(price, tuple | list) or len(price) != 2:
                 raise ValueError(f"{where}: price is (input, output), in dollars a million tokens")
@@ -157,6 +157,10 @@ class Activity(Generic[T_co]):
             returns=Any if definition.ret_type is None else definition.ret_type,
             takes=tuple(definition.arg_types or ()),
         )
+
+
+class Costless(Activity[T_co]):
+    """One of recloser's own deterministic routes, which still run when the money is spent."""
 
 
 def needs_instance(fn: Callable[..., Any]) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from recloser.breakers.books import Card, DegradedTask
+from recloser.breakers.cards import Card, DegradedTask
 from recloser.breakers.metrics import Counts, Reading, Thresholds, added, read_all
 from recloser.breakers.names import TASKS, matches
 from recloser.breakers.status import State, Status

@@ -109,8 +109,8 @@ class Totals(Frozen):
     refused: int = 0
     wasted_usd: float = 0.0
 
-    def plus(self, other: "Totals") -> "Totals":
-        return self.but(**{name: value + getattr(other, name) for name, value in self})
+    def plus(self, other: "Totals", times: int = 1) -> "Totals":
+        return self.but(**{name: value + times * getattr(other, name) for name, value in self})
 
 
 class Identity(Frozen):
@@ -154,6 +154,8 @@ class Status(Frozen):
     lock: Lock | None = None
     shadow: bool = False
     totals: Totals = Totals()
+    # The part of the totals that belongs to the present outage, if there is one.
+    outage: Totals | None = None
     parked: int = 0
     usual_latency: float | None = None
     streak: int = 0

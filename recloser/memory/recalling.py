@@ -19,7 +19,7 @@ from recloser.breakers.rewrite import (
     rewrite_noop,
     rewrite_skip,
 )
-from recloser.breakers.routes import Activity, Cache, needs_instance
+from recloser.breakers.routes import Activity, Cache, Costless, needs_instance
 from recloser.breakers.terms import terms
 from recloser.breakers.tripping import BreakerPolicy
 from recloser.memory.steps import Asking, carriable, joined, only_argument
@@ -66,7 +66,9 @@ class Recall(Guard[list[Memory]]):
         self._rewrite = rewrite
         super().__init__(
             name,
-            routes=[_route(name, search_store if s == STORE else s, limit) for s in search],
+            routes=[
+                _route(name, Costless(search_store) if s == STORE else s, limit) for s in search
+            ],
             input=str,
             output=list[Memory],
             skip=lambda query, *_: _wordless(query),
@@ -125,7 +127,7 @@ def _route(guard: str, search: Search, limit: int) -> Activity[list[Memory]]:
             return plain[:limit]
         return merge(plain, await hits(rewritten, tenant), limit)
 
-    return Activity(
+    return type(given)(
         search_both,
         name=given.name,
         timeout=given.timeout,

@@ -11,7 +11,7 @@ from temporalio import activity
 
 from recloser.activities.attempt import Failure
 from recloser.activities.store import Store, StoreError
-from recloser.breakers.routes import Activity
+from recloser.breakers.routes import Costless
 from recloser.workflows.guard import Guard
 
 T = TypeVar("T")
@@ -50,5 +50,5 @@ def store_guard(name: str, path: StorePath, work: Callable[..., T], output: type
     async def use_store(*args: Any) -> Any:
         return await asyncio.to_thread(work, open_store(path), *args)
 
-    route = Activity(use_store, name="store")
+    route = Costless(use_store, name="store")
     return Guard(name, routes=[route], output=output, classify=store_failure)

@@ -8,10 +8,10 @@ from temporalio import workflow
 
 from recloser.activities.links import Note
 from recloser.breakers import context, names
-from recloser.breakers.books import DegradedTask
 from recloser.breakers.budget import Ledger, Spent
+from recloser.breakers.cards import DegradedTask
 from recloser.breakers.compression import Compressions, reserved_tokens, room_in
-from recloser.breakers.counting import Yield, memory_ids
+from recloser.breakers.counting import Yield, is_trouble, memory_ids
 from recloser.breakers.degradation import Level, Score, next_change, score
 from recloser.breakers.incidents import Alert, alert_id
 from recloser.breakers.plan import RoutePlan
@@ -34,7 +34,6 @@ class TaskState(Frozen):
     track: Track
     harvest: Yield = Yield()
     compressions: Compressions = Compressions()
-    guards: tuple[str, ...] = ()
     warned: tuple[str, ...] = ()
     context_fill: float | None = None
     degraded_at: float | None = None
@@ -101,15 +100,13 @@ class Account:
 
     def called(self, call: CallRecord, role: str | None, value: Any) -> None:
         root, now = self.root, workflow.time()
-        if call.guard not in root.state.guards:
-            root.state = root.state.but(guards=(*root.state.guards, call.guard))
+        self.harvest(lambda harvest: harvest.called(call.guard, gated=call.was_gated))
         found = memory_ids(value) if role == "recall" else []
         if found and not call.was_gated:
             self.harvest(lambda harvest: harvest.recalled(call.guard, found))
         elif role is None:
             self.used(root.state.harvest.cited_in(value))
-        # A recall that finds nothing is normal.
-        is_error = call.degraded and not (role == "recall" and call.found_nothing)
+        is_error = is_trouble(call, role)
         for account in self.chain if is_error else ():
             account._degrade(f"{call.guard}: {call.reason}")
         result: ActionResult = "blocked" if not call.source else "warning" if is_error else "ok"
@@ -121,10 +118,8 @@ class Account:
 
         self.track(acted)
 
-    async def fitted(self, messages: Sequence[Any], route: RoutePlan) -> Sequence[Any]:
-        if route.context is None:
-            return messages
-        messages, room = list(messages), room_in(route, route.context)
+    async def fitted(self, messages: Sequence[Any], route: RoutePlan, size: int) -> Sequence[Any]:
+        messages, room = list(messages), room_in(route, size)
         sent = self.root.state.compressions.applied(messages, room)
         if (split := context.split(sent, room)) is not None:
             summary = None
@@ -135,7 +130,7 @@ class Account:
                 compressions = self.root.state.compressions.adding(messages, room, sent)
                 self.root.state = self.root.state.but(compressions=compressions)
                 self.track(lambda track: track.compacted(workflow.time(), summary=bool(summary)))
-        fill = (estimate_tokens(sent) + reserved_tokens(route, route.context)) / route.context
+        fill = (estimate_tokens(sent) + reserved_tokens(route, size)) / size
         for account in self.chain:
             account.state = account.state.but(context_fill=round(fill, 3))
         return sent
@@ -167,7 +162,9 @@ class Account:
         """Send the scorecard what has been counted so far."""
         if self is self.root:
             for guard, counts in self.state.harvest.unreported.items():
-                self._run.note(Note(guard, counts))
+                let_through, refused = self.state.harvest.apart(guard, counts)
+                self._run.note(Note(guard, let_through))
+                self._run.note(Note(guard, refused, gated=True))
             self.harvest(lambda harvest: harvest.but(unreported={}))
 
     def end(self) -> None:

@@ -13,7 +13,7 @@ from temporalio.exceptions import ApplicationError, is_cancelled_exception
 from recloser.activities.links import Note
 from recloser.activities.wire import Parcel, misuse
 from recloser.breakers import names
-from recloser.breakers.counting import call_counts
+from recloser.breakers.counting import call_counts, is_trouble
 from recloser.breakers.faults import Outcome
 from recloser.breakers.plan import Plan
 from recloser.breakers.receipts import Receipt, Result, Source, Verdict
@@ -33,9 +33,11 @@ _NOTES = {
 class Unrecovered(ApplicationError):
     """No route, cache or fallback answered. Uncaught, it fails the workflow."""
 
-    def __init__(self, guard: str, receipts: Sequence[Receipt]) -> None:
+    def __init__(self, guard: str, receipts: Sequence[Receipt], *, _quotes: bool = True) -> None:
         self.guard, self.receipts = guard, list(receipts)
-        last = f": {receipts[-1].reason}, {receipts[-1].message}" if receipts else ""
+        last = f": {receipts[-1].reason}" if receipts else ""
+        if receipts and _quotes:
+            last += f", {receipts[-1].message}"
         super().__init__(
             f"guard {guard!r} has no answer{last}",
             [receipt.to_wire() for receipt in receipts],
@@ -160,7 +162,8 @@ async def _fallback(caller: Caller, source: Source) -> _Answer | None:
 def _concluded(caller: Caller, answer: _Answer | None) -> Result[Any]:
     record = _record(caller, answer)
     if answer is None:
-        raise Unrecovered(record.guard, record.receipts)
+        # A codec covers the receipts, but not the message.
+        raise Unrecovered(record.guard, record.receipts, _quotes=not caller.run.host.has_codec)
     return Result(
         value=answer.value,
         source=answer.source,
@@ -197,6 +200,6 @@ def _record(caller: Caller, answer: _Answer | None) -> CallRecord:
         )
     )
     if record.receipts and record.source != "skip":
-        caller.run.journal.called(record)
+        caller.run.journal.called(record, is_trouble=is_trouble(record, call.plan.role))
     caller.scope.called(record, call.plan.role, value)
     return record

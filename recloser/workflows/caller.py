@@ -46,13 +46,15 @@ class Caller:
     ) -> None:
         self.spec, self.args, self.key, self.run = spec, args, key, run
         self.scope = Scope.current()
-        self.id = workflow.uuid4().hex
+        self.id = run.new_id()
         self.call = Call.begin(plan, 0, workflow.time())
+        if plan.optional:
+            self.call = recovery.sparing(self.call, self.scope.ledgers, workflow.time())
         self.stale: Parcel | None = None
         self.reached_relay = False
         self.spared: list[str] = []
-        # The routes whose breakers have counted a failure of this call, or stop its traffic.
-        self._counted: set[str] = set()
+        # For each route, the generation of its breaker that has counted a failure of this call.
+        self._counted: dict[str, int | None] = {}
         self.stopped: set[str] = set()
 
     async def try_routes(self) -> Parcel | None:
@@ -80,9 +82,11 @@ class Caller:
         )
 
     async def _attempt(self) -> Parcel:
-        route, args = self.call.route, list(self.args)
-        if route.is_model:
-            args = [await self.scope.fitted(args[0], route)]
+        route, args, most_tokens = self.call.route, list(self.args), self.call.route.max_tokens
+        # A summary costs money, so none is made for an attempt that is sure to be refused.
+        empty = self.call.but(input_bytes=0)
+        if route.is_model and not recovery.over_budget(empty, self.scope.ledgers, workflow.time()):
+            args[0], most_tokens = await self.scope.fitted(args[0], route)
         size = size_of(self.spec.name, "the argument", args, self.call.plan.largest_payload)
         self.call = self.call.but(input_bytes=size)
         if refusal := await self._room():
@@ -97,10 +101,11 @@ class Caller:
             key=self.key,
             allowance=recovery.allowance(call, self.scope.ledgers, now),
             first=not self.reached_relay,
-            repeat=route.name in self._counted,
+            counted_in=self._counted.get(route.name),
+            most_tokens=most_tokens,
             reserved=reservation.as_cost,
             deadline=self.scope.deadline,
-            without_schema=any(fault.reason == "schema_refused" for fault in call.faults),
+            without_schema=any(fault.code == "schema_refused" for fault in call.faults),
         )
         self.scope.reserve(reservation)
         cost: Cost | None = ticket.reserved  # it stands if the call is cancelled
@@ -138,15 +143,15 @@ class Caller:
 
     def _failed(self, fault: Fault, report: Report) -> None:
         route = self.call.route.name
-        if report.route is not None and fault.reason not in _NO_RELAY:
+        if report.route is not None and fault.code not in _NO_RELAY:
             self.reached_relay = True
         if fault.counts_against_breaker:
-            self._counted.add(route)
+            self._counted[route] = report.generation
         if report.stopped:
             self.stopped.add(route)
             if self.call.at == 0:
                 self.run.troubled.add((self.spec.name, self.key))
-        if fault.reason == "unknown_route":
+        if fault.code == "unknown_route":
             self.run.forget_plan(self.spec.name)
         self.call = recovery.failed(
             self.call,
@@ -154,7 +159,7 @@ class Caller:
             report.cost,
             self.scope.ledgers,
             now=workflow.time(),
-            jitter=workflow.random().random(),
+            jitter=self.run.chance.random(),
             stopped=report.stopped,
         )
 

@@ -3,6 +3,7 @@
 A healthy call leaves nothing in the history.
 """
 
+import asyncio
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,7 @@ from temporalio import workflow
 from recloser.breakers import names
 from recloser.breakers.pages import as_markdown, run_page
 from recloser.breakers.records import (
+    LISTED_PARKED,
     Acknowledgement,
     CallRecord,
     Entry,
@@ -32,11 +34,11 @@ class Journal:
         self._tasks: list[Callable[[], TaskRecord]] = []
         self._last_task: tuple[TaskRecord, ...] = ()
         self._calls: deque[CallRecord] = deque(maxlen=20)
-        self._orders: deque[Acknowledgement] = deque(maxlen=20)
+        self._orders: deque[Acknowledgement] = deque(maxlen=100)
         self._parked: tuple[ParkedCall, ...] = ()
         self._degraded: tuple[str | None, str] | None = None
         self._index = Index()
-        self._is_open = False
+        self._is_open = self._will_show = False
 
     def status(self) -> RunStatus:
         return RunStatus(
@@ -54,12 +56,12 @@ class Journal:
         if not workflow.get_query_handler("status") and not workflow.get_dynamic_query_handler():
             workflow.set_query_handler("status", self._answer)
 
-    def called(self, call: CallRecord) -> None:
+    def called(self, call: CallRecord, *, is_trouble: bool) -> None:
         """Record a call that has something to explain."""
         call = call.but(receipts=call.receipts[:_MOST_RECEIPTS])
         self._calls.append(call)
         workflow.upsert_memo({names.TAG: Entry(call=call).to_wire()})
-        if call.degraded:
+        if is_trouble:
             self.degraded(call.guard, call.reason)
         self.show()
 
@@ -80,8 +82,11 @@ class Journal:
         self._list()
 
     def parked(self, calls: tuple[ParkedCall, ...]) -> None:
-        self._parked = calls
-        workflow.upsert_memo({names.PARKED_MEMO: [call.to_wire() for call in calls[:100]] or None})
+        """The memo lists a few, or the history would grow with the square of their number."""
+        listed, self._parked = self._parked[:LISTED_PARKED], calls
+        if listed != calls[:LISTED_PARKED]:
+            memo = [call.to_wire() for call in calls[:LISTED_PARKED]]
+            workflow.upsert_memo({names.PARKED_MEMO: memo or None})
         self._list()
         self.show()
 
@@ -90,9 +95,17 @@ class Journal:
         self.show()
 
     def show(self) -> None:
-        """Write our part of the UI's details, under whatever the workflow has put there."""
+        """Update the UI's details, once for all the calls that end together."""
+        if not self._will_show:
+            self._will_show = True
+            asyncio.get_running_loop().call_soon(self._write_details)
+
+    def _write_details(self) -> None:
+        """Our part goes under whatever the workflow has put there."""
+        self._will_show = False
         own, _, _ = workflow.get_current_details().partition(_HEADING)
-        page = as_markdown(run_page(self.status()))
+        status = self.status()
+        page = as_markdown(run_page(status.but(parked=status.parked[:LISTED_PARKED])))
         parts = (own.rstrip(), f"{_HEADING}\n\n{page}" if page else "")
         workflow.set_current_details("\n\n".join(filter(None, parts)))
 

@@ -6,20 +6,17 @@ book has decided.
 
 import asyncio
 from collections.abc import Coroutine
-from datetime import timedelta
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from pydantic import BaseModel
 from temporalio import workflow
-from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError
 
 from recloser.breakers import names
 from recloser.breakers.books import Book
-from recloser.breakers.incidents import Alert
 from recloser.breakers.pages import as_markdown, breaker_page
 from recloser.breakers.status import Action, Order, Status
 from recloser.workflows.index import Index
+from recloser.workflows.posting import forward, post
 
 B = TypeVar("B", bound=Book)
 M = TypeVar("M", bound=BaseModel)
@@ -27,6 +24,11 @@ M = TypeVar("M", bound=BaseModel)
 # A worker that takes this workflow over replays its history first, so it is kept short.
 _LONGEST_HISTORY = 1000
 _LARGEST_HISTORY = 4_000_000
+# A change in these rewrites the memo. Replay depends on that, so the list cannot grow.
+_NEWS = (
+    *("generation", "changes", "totals", "parked", "streak", "required_streak"),
+    *("usual_latency", "instead", "shadow"),
+)
 
 
 def parsed(model: type[M], payloads: tuple[Any, ...]) -> M | None:
@@ -38,17 +40,6 @@ def parsed(model: type[M], payloads: tuple[Any, ...]) -> M | None:
         return None
 
 
-async def deliver(activity: str, *args: Any, summary: str) -> None:
-    await workflow.execute_activity(
-        activity,
-        args=args,
-        summary=summary,
-        start_to_close_timeout=timedelta(seconds=15),
-        schedule_to_close_timeout=timedelta(days=1),
-        retry_policy=RetryPolicy(backoff_coefficient=1.5, maximum_interval=timedelta(minutes=5)),
-    )
-
-
 class Keeper(Generic[B]):
     def __init__(self, book: B) -> None:
         self.book = book
@@ -57,7 +48,7 @@ class Keeper(Generic[B]):
         self._index = Index()
         self._timer: tuple[float, asyncio.Task[None]] | None = None
         self._errands: set[asyncio.Task[None]] = set()
-        self._delivering: set[str] = set()
+        self._is_posting = False
 
     @workflow.signal(description="Close it now. Optional: {reason, operator}")
     def reset(self, *payloads: Any) -> None:
@@ -83,22 +74,31 @@ class Keeper(Generic[B]):
     async def keep(self) -> None:
         if not self.book.last_used:
             self.book = self.book.but(last_used=workflow.time())
+        try:
+            await self._keep_until_retired()
+        except asyncio.CancelledError:
+            # The UI's most prominent button must not lift a lock-out. A new run is not cancelled.
+            self._continue_as_new()
+
+    def _continue_as_new(self) -> NoReturn:
+        memo = {names.TAG: self._memo} if self._memo else {}
+        workflow.continue_as_new(self.book.to_wire(), memo=memo)
+
+    async def _keep_until_retired(self) -> None:
         while True:
             self._changed = False
             now = workflow.time()
             self.book = self.book.tick(now)
             self.act(now)
-            for alert in self.book.outbox:
-                if alert.id not in self._delivering:
-                    self._delivering.add(alert.id)
-                    self.start_errand(self._post(alert))
             self._publish(self.book.status)
             retires_at = self.book.retires_at
             if retires_at is not None and now >= retires_at and not self._errands:
                 return
             if self._should_continue_as_new():
-                memo = {names.TAG: self._memo} if self._memo else {}
-                workflow.continue_as_new(self.book.to_wire(), memo=memo)
+                self._continue_as_new()
+            if self.book.outbox.is_due(now) and not self._is_posting:
+                self._is_posting = True
+                self.start_errand(self._post())
             self._set_timer(now)
             await workflow.wait_condition(lambda: self._changed)
 
@@ -122,25 +122,20 @@ class Keeper(Generic[B]):
         order = Order.read(action, payloads[0] if payloads else None)
         self.write(self.book.obey(order, workflow.time()))
 
-    async def _post(self, alert: Alert) -> None:
-        identity, summary = self.book.identity, f"Alert: {alert.kind.replace('_', ' ')}"
-        try:
-            if identity.key is None:
-                await deliver(names.ALERT_ACTIVITY, alert.to_wire(), summary=summary)
-            else:
-                args = identity.to_wire(), alert.to_wire()
-                await deliver(names.FORWARD_ACTIVITY, *args, summary=f"{summary}, to be grouped")
-        except ActivityError:
+    async def _post(self) -> None:
+        tried, identity = self.book.outbox, self.book.identity
+        served = await (post(tried) if identity.key is None else forward(tried, identity))
+        outbox = self.book.outbox.after(tried.alerts, served, workflow.time())
+        for alert in tried.but(served=served).expired(workflow.time()):
             workflow.logger.error("Gave up on delivering an alert: %s", alert.text)
-        self._delivering.discard(alert.id)
-        self.book = self.book.but(outbox=tuple(a for a in self.book.outbox if a.id != alert.id))
+        self.book, self._is_posting = self.book.but(outbox=outbox), False
 
     def _publish(self, status: Status) -> None:
         if not self.is_listed:
             return
         workflow.set_current_details(as_markdown(breaker_page(status)))
         memo = status.but(changes=status.changes[-1:]).to_wire()
-        if memo != self._memo:
+        if any(memo[field] != self._memo.get(field) for field in _NEWS):
             self._memo = memo
             workflow.upsert_memo({names.TAG: memo})
         if self.book.identity.indexed:
@@ -158,7 +153,9 @@ class Keeper(Generic[B]):
 
     def _set_timer(self, now: float) -> None:
         """Keep one timer. One that rings too early costs less than replacing it at every batch."""
-        alarms = [(at, purpose) for purpose, at in self.book.alarms.items() if at is not None]
+        retry = None if self._is_posting else self.book.outbox.alarm
+        purposes = self.book.alarms | {"Try the alert again": retry}
+        alarms = [(at, purpose) for purpose, at in purposes.items() if at is not None]
         if not alarms:
             return
         due, purpose = min(alarms)

@@ -8,7 +8,8 @@ from temporalio.common import RetryPolicy
 
 from recloser.breakers import names
 from recloser.breakers.incidents import Alert, alert_id
-from recloser.workflows.keeper import deliver
+from recloser.breakers.outbox import Outbox
+from recloser.workflows.posting import post
 
 
 @workflow.defn(name=names.REPORT_WORKFLOW, sandboxed=False)
@@ -29,5 +30,7 @@ class ReportWorkflow:
             at=workflow.time(),
             text=text,
         )
-        await deliver(names.ALERT_ACTIVITY, alert.to_wire(), summary="Send the report")
+        outbox = Outbox(alerts=(alert,))
+        while (outbox := outbox.after([alert], await post(outbox), workflow.time())).alerts:
+            await workflow.sleep(outbox.not_before - workflow.time(), summary="Try again")
         return text

@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
+from random import Random
 from typing import Any
 
 from temporalio import workflow
@@ -28,7 +30,7 @@ from recloser.breakers.spec import GuardSpec
 from recloser.breakers.text import markdown
 from recloser.workflows.journal import Journal
 from recloser.workflows.parking import ParkingLot
-from recloser.workflows.scope import Enclosure
+from recloser.workflows.scope import SCOPE, Enclosure, Scope
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Host:
     guards: Mapping[str, tuple[GuardSpec, Callable[..., Awaitable[Result[Any]]]]]
     listener: Callable[[str, Note], None] | None = None
     has_external_storage: bool = False
+    has_codec: bool = False
 
 
 TICKET: ContextVar[Ticket | None] = ContextVar("recloser_ticket", default=None)
@@ -78,6 +81,9 @@ class Run:
         # The guards and keys whose first route's breaker was last seen stopping traffic.
         self.troubled: set[tuple[str, str | None]] = set()
         self.tasks: list[Enclosure] = []
+        # The workflow's main coroutine, and the outermost task that it has open.
+        self.main: asyncio.Task[Any] | None = None
+        self.main_scope = Scope()
         self._notes = 0
         self._plans: dict[str, tuple[str | None, asyncio.Task[Plan]]] = {}
 
@@ -91,6 +97,14 @@ class Run:
         if run is None:
             raise misuse(f"{who} needs a worker with RecloserPlugin: pass it to Client.connect")
         return run
+
+    @cached_property
+    def chance(self) -> Random:
+        """Not the workflow's own stream: one more draw from that would change the user's ids."""
+        return workflow.new_random(names.TAG)
+
+    def new_id(self) -> str:
+        return self.chance.randbytes(16).hex()
 
     async def plan(self, guard: str, key: str | None) -> Plan:
         """The guard's plan, recorded at its first use. Its `stopped` is true of this moment."""
@@ -127,7 +141,7 @@ class Run:
 
 
 class RunInterceptor(WorkflowInboundInterceptor):
-    """Handlers start with contexts of their own, so each is given the run."""
+    """Handlers start with contexts of their own, so each is given the run and the main task."""
 
     def __init__(self, next: WorkflowInboundInterceptor, host: Host) -> None:
         super().__init__(next)
@@ -138,15 +152,20 @@ class RunInterceptor(WorkflowInboundInterceptor):
 
     async def execute_workflow(self, input: ExecuteWorkflowInput) -> Any:
         _RUN.set(self._run)
+        self._run.main = asyncio.current_task()
         return await self.next.execute_workflow(input)
 
     async def handle_signal(self, input: HandleSignalInput) -> None:
-        _RUN.set(self._run)
+        self._join()
         await self.next.handle_signal(input)
 
     async def handle_update_handler(self, input: HandleUpdateInput) -> Any:
-        _RUN.set(self._run)
+        self._join()
         return await self.next.handle_update_handler(input)
+
+    def _join(self) -> None:
+        _RUN.set(self._run)
+        SCOPE.set(lambda: self._run.main_scope)
 
 
 class _TicketInterceptor(WorkflowOutboundInterceptor):

@@ -1,6 +1,7 @@
 """The tasks that enclose a call, as the call sees them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -8,6 +9,7 @@ from typing import Any, Protocol
 from temporalio import workflow
 
 from recloser.breakers.budget import Cost, Ledger, Reservation
+from recloser.breakers.compression import answer_tokens
 from recloser.breakers.plan import Deadline, RoutePlan
 from recloser.breakers.records import CallRecord
 
@@ -17,7 +19,9 @@ class Enclosure(Protocol):
 
     def called(self, call: CallRecord, role: str | None, value: Any) -> None: ...
 
-    async def fitted(self, messages: Sequence[Any], route: RoutePlan) -> Sequence[Any]: ...
+    async def fitted(
+        self, messages: Sequence[Any], route: RoutePlan, size: int
+    ) -> Sequence[Any]: ...
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,8 @@ class Scope:
 
     @staticmethod
     def current() -> "Scope":
-        return SCOPE.get() or Scope()
+        scope = SCOPE.get() or Scope()
+        return scope() if callable(scope) else scope
 
     @property
     def ledgers(self) -> tuple[Ledger, ...]:
@@ -56,14 +61,27 @@ class Scope:
         if self.tasks:
             self.tasks[0].called(call, role, value)
 
-    async def fitted(self, argument: Any, route: RoutePlan) -> Any:
-        """A conversation as it fits the model's context; any other argument as it is."""
+    async def fitted(self, argument: Any, route: RoutePlan) -> tuple[Any, int | None]:
+        """A conversation and `max_tokens` as they fit the context; anything else as it is."""
         is_conversation = isinstance(argument, list) and all(
             isinstance(message, dict) and "role" in message for message in argument
         )
-        if not (self.tasks and is_conversation and argument):
-            return argument
-        return await self.tasks[0].fitted(argument, route)
+        if not (self.tasks and is_conversation and argument and route.context):
+            return argument, route.max_tokens
+        messages = await self.tasks[0].fitted(argument, route, route.context)
+        return messages, answer_tokens(route, route.context, messages)
 
 
-SCOPE: ContextVar[Scope | None] = ContextVar("recloser_scope", default=None)
+# A handler's is a function, since the task that it joins may begin after it.
+SCOPE: ContextVar[Scope | Callable[[], Scope] | None] = ContextVar("recloser_scope", default=None)
+
+
+@contextmanager
+def outside_tasks() -> Iterator[None]:
+    """For bookkeeping, which a spent budget must not stop."""
+    before = SCOPE.get()
+    SCOPE.set(Scope())
+    try:
+        yield
+    finally:
+        SCOPE.set(before)

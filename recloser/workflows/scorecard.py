@@ -5,7 +5,7 @@ from typing import Any
 from temporalio import workflow
 
 from recloser.breakers import names
-from recloser.breakers.books import ScorecardBatch, ScorecardBook
+from recloser.breakers.cards import ScorecardBatch, ScorecardBook
 from recloser.breakers.metrics import DAY, read_all
 from recloser.workflows.keeper import Keeper, parsed
 
@@ -37,10 +37,12 @@ class ScorecardWorkflow(Keeper[ScorecardBook]):
         if workflow.unsafe.is_replaying():
             return
         book = self.book
-        gauge = workflow.metric_meter().create_gauge_float(
-            "recloser_scorecard", "A guard's metrics over the last 24 hours"
-        )
+        meter = workflow.metric_meter().with_additional_attributes({"guard": book.identity.guard})
+        metrics = meter.create_gauge_float("recloser_scorecard", "Over the last 24 hours")
+        parts = meter.create_gauge_float("recloser_scorecard_counts", "To be summed for the fleet")
         counts = book.card(now - DAY).between(now - DAY, now)
         for name, reading in read_all(counts, book.critical).items():
             if reading.value is not None:
-                gauge.set(reading.value, {"guard": book.identity.guard, "metric": name})
+                metrics.set(reading.value, {"metric": name})
+        for name, count in counts.items():
+            parts.set(float(count), {"count": name})

@@ -1,5 +1,6 @@
 """Task: many calls under one budget, with a degradation score and a yield."""
 
+import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -33,6 +34,8 @@ class Task:
     from text to text, which compresses a conversation's older turns when the context runs short.
     An alert goes out if the quality that you score falls under `alert_below`. `resume` takes what
     `carry_over` gave before continue-as-new.
+
+    Signal and update handlers draw on the outermost task that the workflow's `run` has open.
     """
 
     def __init__(
@@ -51,16 +54,18 @@ class Task:
         self._entered: Account | None = None
 
     async def __aenter__(self) -> Self:
-        self._run, self._outside = Run.current("Task"), Scope.current()
+        self._run, self._outside = Run.current("Task"), SCOPE.get()
         if self._entered is not None:
             raise misuse("A Task can be entered once; make another")
-        parent = next((each for each in self._outside.tasks if isinstance(each, Account)), None)
+        parent = next((each for each in Scope.current().tasks if isinstance(each, Account)), None)
         summarizer = None if self._summarize is None else partial(_summary, self._summarize)
         account = Account(self._run, self._first_state(), parent, summarizer, self._alert_below)
         self._entered = account
         if parent is None and self._resume is None:
             account.count("tasks")
         SCOPE.set(Scope(account.chain))
+        if parent is None and asyncio.current_task() is self._run.main:
+            self._run.main_scope = Scope(account.chain)
         self._run.tasks.append(account)
         self._run.journal.open()
         self._run.journal.began(account.record)
@@ -72,6 +77,8 @@ class Task:
 
     async def __aexit__(self, *exception: object) -> None:
         SCOPE.set(self._outside)
+        if self._account in self._run.main_scope.tasks:
+            self._run.main_scope = Scope()
         self._run.tasks.remove(self._account)
         if is_live():
             self._account.end()
@@ -131,7 +138,7 @@ class Task:
         account = self._account
         with _as_misuse():
             outcomes = count(outcomes, "outcomes")
-        for guard in (names.TASKS, *account.root.state.guards):
+        for guard in (names.TASKS, *account.root.state.harvest.calls):
             account.count("useful", outcomes, guard)
 
     def quality(self, value: float, of: Result[Any] | None = None) -> None:

@@ -57,7 +57,7 @@ async def wait_for_recovery(caller: Caller) -> Parcel | ParkOrder | None:
 async def _wait(caller: Caller, spot: Spot, routes: list[str]) -> None:
     now, guard = workflow.time(), caller.spec.name
     waiter = Waiter(
-        id=workflow.uuid4().hex[:16],
+        id=caller.run.new_id()[:16],
         workflow_id=spot.call.workflow_id,
         at=now,
         waited=now - spot.call.since,
@@ -69,7 +69,7 @@ async def _wait(caller: Caller, spot: Spot, routes: list[str]) -> None:
     try:
         with contextlib.suppress(FailureError):
             await ask_worker(names.PARK_ACTIVITY, guard, caller.key, waiters)
-        self_wake = max(_FIRST_SELF_WAKE, waiter.waited) * (1 + workflow.random().random())
+        self_wake = max(_FIRST_SELF_WAKE, waiter.waited) * (1 + caller.run.chance.random())
         await spot.wait(min(self_wake, waiter.until - workflow.time()))
     finally:
         if is_live() and (spot.awaited is not None or len(routes) > 1):

@@ -94,21 +94,37 @@ async def test_delivery_is_retried_under_one_id_and_spares_the_sinks_that_have_i
     assert "secret-token" not in caplog.text + str(list(history.events))
 
 
-async def test_a_sink_that_fails_never_holds_up_the_breaker(fleet, provider):
+async def test_a_dead_sink_holds_up_nothing_and_gets_its_alerts_in_order(fleet, provider):
     provider.script("a", BROKE)
-    tried = []
+    tried, healthy, mended, is_down = [], [], [], True
 
     def broken(text: str) -> None:
         tried.append(text)
-        raise OSError("down")
+        if is_down:
+            raise OSError("down")
+        mended.append(text)
 
     guard = lone()
-    await fleet.worker(guard, alerts=broken)
+    await fleet.worker(guard, alerts=[broken, healthy.append])
     await fleet.call(guard, "x")
     await until(lambda: tried)
     [effect] = await fleet.breakers.reset(f"{guard.name}@fake:a")
     assert effect.state == "closed"
-    await fleet.client.get_workflow_handle(f"breaker:{effect.name}").terminate()
+    await until(lambda: len(healthy) == 2)
+    is_down = False
+    await until(lambda: len(mended) == 2)
+    assert [alert.kind for alert in healthy] == ["opened", "closed"]
+    assert mended == [alert.text for alert in healthy]
+
+
+async def test_a_worker_with_no_sinks_leaves_alerts_to_one_that_has(fleet, provider):
+    provider.script("a", BROKE)
+    guards, received = [lone() for _ in range(8)], []
+    await fleet.worker(*guards)
+    await fleet.worker(*guards, alerts=received.append)
+    await asyncio.gather(*(fleet.call(guard, "x") for guard in guards))
+    await until(lambda: len(received) == len(guards))
+    assert {alert.guard for alert in received} == {guard.name for guard in guards}
 
 
 async def test_slack_gets_plain_text_and_many_keys_are_one_alert(fleet, provider, hook):

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from recloser.breakers.books import ScorecardBatch, ScorecardBook, Tally
+from recloser.breakers.cards import ScorecardBatch, ScorecardBook, Tally
+from recloser.breakers.counting import Yield
 from recloser.breakers.gate import Gate, hour_of
 from recloser.breakers.metrics import DAY, read, read_all
 from recloser.breakers.status import Identity, Order
@@ -32,6 +33,37 @@ def fed(gate, attempts, noops, now=0.0, generation=None):
 )
 def test_a_metric_takes_its_colour_from_its_thresholds(metric, counts, status):
     assert read(metric, counts).status == status
+
+
+@pytest.mark.parametrize(
+    ("counts", "status"),
+    [
+        ({"model_usd": 5000, "useful": 3}, "red"),
+        ({"model_usd": 5000}, "red"),
+        ({"model_usd": 15, "useful": 3}, "insufficient_data"),
+    ],
+)
+def test_few_outcomes_are_red_only_if_twenty_could_not_make_up_for_the_spending(counts, status):
+    critical = {"cost_per_useful_outcome": (0.5, 1)}
+    assert read_all(counts, critical)["cost_per_useful_outcome"].status == status
+    assert (Gate().record(0, counts, critical, 0).state == "open") == (status == "red")
+
+
+def test_outcomes_that_an_open_gates_fallbacks_earned_are_no_evidence_for_it():
+    harvest = Yield()
+    for gated in (False, True, True, True):
+        harvest = harvest.called("g", gated=gated)
+    assert harvest.apart("g", {"useful": 4, "used": 1}) == ({"useful": 1, "used": 1}, {"useful": 3})
+
+
+def test_a_note_that_two_workers_send_counts_once():
+    identity = Identity(guard="g", route="gate")
+    book = ScorecardBook(identity=identity)
+    for sender, notes in (("one", ("a", "b")), ("other", ("b", "c"))):
+        tally = Tally(hour=0, generation=0, counts={"calls": 1}, notes=notes)
+        batch = ScorecardBatch(sender=sender, number=1, identity=identity, tallies=(tally,))
+        book = book.take(batch, 0)
+    assert book.card(0).between(0, 0) == {"calls": 3}
 
 
 def test_a_guard_with_no_calls_is_yellow():

@@ -31,7 +31,7 @@ class Bench:
 
     @property
     def alerts(self):
-        return [alert.kind for alert in self.book.outbox]
+        return [alert.kind for alert in self.book.outbox.alerts]
 
     def batch(self, *samples, **fields):
         number = next(self._numbers)
@@ -234,6 +234,29 @@ def test_a_relapse_continues_its_incident_and_is_announced_only_if_it_lasts():
     assert (bench.cooldown, bench.alerts) == (100, ["opened", "closed"])
     bench.wait(15 * 60)
     assert bench.alerts == ["opened", "closed", "opened"]
+
+
+def test_new_trouble_soon_after_an_incident_or_a_lock_out_is_announced_at_once():
+    healed, lifted = opened(), Bench()
+    healed.probe()
+    healed.report("no_credit")
+    lifted.order("lock_out", duration=10)
+    lifted.wait(10)
+    lifted.report("server_error", times=3)
+    assert healed.alerts == ["opened", "closed", "opened"]
+    assert lifted.alerts == ["locked_out", "closed", "opened"]
+
+
+def test_an_outage_shows_its_own_cost_apart_from_the_totals():
+    bench, failure = Bench(), Fault.of("null_output")
+    bench.book = bench.book.take(bench.batch(totals=Totals(noops=9, wasted_usd=9)), bench.now)
+    for _ in range(3):
+        sample = Sample(generation=0, at=bench.now, fault=failure)
+        batch = bench.batch(sample, totals=Totals(noops=1, wasted_usd=1))
+        bench.book = bench.book.take(batch, bench.now)
+    assert (bench.book.status.outage.wasted_usd, bench.book.status.totals.wasted_usd) == (3, 12)
+    bench.probe()
+    assert bench.book.status.outage is None
 
 
 def test_an_outage_long_after_the_last_starts_afresh():

@@ -3,7 +3,7 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
-from recloser.breakers.books import Card, DegradedTask
+from recloser.breakers.cards import Card, DegradedTask
 from recloser.breakers.faults import Fault
 from recloser.breakers.names import TASKS
 from recloser.breakers.report import daily_report

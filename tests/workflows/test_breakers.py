@@ -249,6 +249,21 @@ async def test_counts_and_a_lock_out_cross_continue_as_new(fleet):
     await fleet.status(identity.name, lambda s: s.totals.ok == sent, state="locked_out")
 
 
+async def test_cancelling_a_breaker_does_not_lift_its_lock_out(fleet):
+    await fleet.worker()
+    name = f"{unique()}@r"
+    await fleet.breakers.lock_out(name)
+    handle = fleet.client.get_workflow_handle(f"breaker:{name}")
+    first_run = (await handle.describe()).run_id
+    await handle.cancel()
+
+    async def has_gone_on():
+        return (await handle.describe()).run_id != first_run
+
+    await until(has_gone_on)
+    await fleet.status(name, state="locked_out")
+
+
 async def test_an_idle_closed_breaker_retires(fleet):
     await fleet.worker()
     book = BreakerBook(identity=Identity(guard=unique(), route="r"), retire_after=0.1)

@@ -254,3 +254,34 @@ async def test_cancelling_ends_the_attempt_and_runs_no_fallback(fleet, provider)
     await until(lambda: provider.connections == 0)
     assert (fell_back, len(provider.requests())) == ([], 1)
     await fleet.status(f"{guard.name}@*", state="closed", streak=0)
+
+
+@pytest.mark.parametrize("code", ["missing_key", "deadline", "refusal", "over_budget"])
+async def test_a_no_ops_reason_that_is_spelled_like_a_built_in_one_is_only_a_no_op(
+    fleet, provider, code
+):
+    provider.script("a", answer("text", usage=(98, 1)))
+    guard = Guard(
+        unique(), routes=[A], noop=lambda *_: code, budget=Budget(attempts=2), fallback=str
+    )
+    await fleet.worker(guard)
+    result = await fleet.call(guard, "text")
+    assert (reasons(result), result.spent.usd) == ([code] * 2, pytest.approx(0.0002))
+    await fleet.status(f"{guard.name}@fake:a", streak=1)
+
+
+async def test_a_skip_does_not_wait_out_a_pause(fleet, provider):
+    provider.script("a", error(429, headers={"retry-after": "100"}))
+    guard = Guard(
+        unique(),
+        routes=[A],
+        skip=lambda text: not text,
+        fallback=str,
+        breaker=BreakerPolicy(failures=1),
+    )
+    await fleet.worker(guard)
+    waiting = asyncio.create_task(fleet.call(guard, "text", id=guard.name))
+    await fleet.status(f"{guard.name}@fake:a", state="open")
+    assert (await asyncio.wait_for(fleet.call(guard, ""), 50)).source == "skip"
+    waiting.cancel()
+    await fleet.client.get_workflow_handle(guard.name).terminate()

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from temporalio import workflow
 
 from recloser import BreakerPolicy, Budget, Guard, Model, Unrecovered
 from recloser.testing import error
@@ -12,6 +13,17 @@ from tests.fleet import event_types, reasons, unique, until
 def parking(**options):
     options = {"park": 600, "output": int, "fallback": lambda text: -1, **options}
     return Guard(unique(), routes=[Model("fake:a", price=(1, 1))], **options)
+
+
+crowd = Guard("crowd", routes=[Model("fake:a")], park=600, fallback=lambda text: "fallback")
+
+
+@workflow.defn(sandboxed=False)
+class Crowd:
+    @workflow.run
+    async def run(self, calls: int) -> list[str]:
+        results = await asyncio.gather(*(crowd.run(str(number)) for number in range(calls)))
+        return [result.value for result in results]
 
 
 async def park(fleet, guard, count, **options):
@@ -102,3 +114,30 @@ async def test_an_operator_has_a_call_retry_with_a_fresh_budget(fleet, provider)
     [call] = await park(fleet, guard, 1)
     await fleet.breakers.recover(guard.name, "retry")
     assert (await call).value == 7
+
+
+async def test_parked_calls_open_the_breaker_again_after_too_early_a_reset(fleet, provider):
+    provider.script("a", error(503))
+    guard = parking(budget=Budget(attempts=1), breaker=BreakerPolicy(cooldown=600))
+    name = f"{guard.name}@fake:a"
+    await fleet.worker(guard)
+    calls = await park(fleet, guard, 3)
+    await fleet.status(name, state="open")
+    await fleet.breakers.reset(name)
+    await fleet.status(name, state="open", generation=3)
+    await fleet.breakers.recover(guard.name, "fallback")
+    assert [result.value for result in await asyncio.gather(*calls)] == [-1] * 3
+
+
+async def test_all_the_parked_calls_of_one_workflow_are_listed_and_its_memo_stays_small(fleet):
+    await fleet.worker(crowd, workflows=[Crowd])
+    await fleet.breakers.lock_out("crowd@fake:a")
+    handle = await fleet.start(Crowd.run, 120)
+
+    async def all_listed():
+        return len(await fleet.breakers.parked(handle.id)) == 120
+
+    await until(all_listed)
+    assert len(await (await handle.describe()).memo_value("recloser.parked")) == 5
+    await handle.signal("recloser_recover", "fallback")
+    assert await handle.result() == ["fallback"] * 120

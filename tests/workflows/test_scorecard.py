@@ -1,5 +1,6 @@
 """The scorecard's counts and its gates, end to end."""
 
+import asyncio
 import itertools
 import random
 from collections import Counter
@@ -88,6 +89,10 @@ async def test_every_metric_equals_an_independent_count(provider):
         await shifts[0].result()
         await fleet.stop(workers[0])
         workers[0] = await start()
+        keeper = fleet.client.get_workflow_handle("scorecard:day.agent")
+        first_run = (await keeper.describe()).run_id
+        while (await keeper.describe()).run_id == first_run:  # fill its history
+            await asyncio.gather(*(keeper.signal("probe") for _ in range(50)))
         for shift in shifts:
             await shift.result()
         for worker in workers:

@@ -320,3 +320,62 @@ async def test_a_task_replays_from_the_start_at_every_step(play, provider):
 
     assert await play(script, guard, max_cached_workflows=0) == pytest.approx(0.01)
     assert "WORKFLOW_TASK_FAILED" not in await event_types(play.handle)
+
+
+async def test_calls_in_handlers_draw_on_the_task_that_the_workflow_has_open(play, provider):
+    provider.script("a", FULL)
+    guard, values = guarded(), []
+
+    async def script():
+        async def turn():
+            values.append((await guard.run("x")).value)
+
+        workflow.set_signal_handler("turn", turn)
+        async with Task(Budget(usd=0.006)) as task:
+            await workflow.wait_condition(lambda: len(values) == 3)
+        return task.spent.usd
+
+    outcome = await play.start(script, guard)
+    for _ in range(3):
+        await play.handle.signal("turn")
+    await play.handle.result()
+    assert (sorted(values), outcome) == (["fallback", "fallback", "ok"], [pytest.approx(0.005)])
+
+
+async def test_an_optional_call_leaves_the_task_its_last_attempt_and_half_its_time(play, provider):
+    provider.script("a", FULL)
+    provider.script("silent", silence())
+    extra, needed = guarded(Model("fake:silent"), optional=True), guarded()
+
+    async def script():
+        values = []
+        for budget in (Budget(attempts=1), Budget(time=6)):
+            async with Task(budget):
+                values += [(await guard.run("x")).value for guard in (extra, needed)]
+        return values
+
+    assert await play(script, extra, needed) == ["fallback", "ok"] * 2
+
+
+async def test_max_tokens_fits_the_context_beside_the_conversation(play, provider):
+    provider.script("a", "ok")
+    guard = guarded(Model("fake:a", context=2048))
+
+    async def script():
+        async with Task():
+            await guard.run([{"role": "user", "content": "some words " * 100}])
+
+    await play(script, guard)
+    [request] = provider.requests()
+    assert 1024 <= request.body["max_tokens"] <= 2048 - estimate_tokens(request.body["messages"])
+
+
+async def test_a_guarded_call_leaves_the_workflows_own_random_numbers_alone(play, provider):
+    provider.script("a", error(503), FULL)
+    guard = guarded()
+
+    async def script():
+        before = workflow.random().getstate()
+        return (await guard.run("x")).value, workflow.random().getstate() == before
+
+    assert await play(script, guard) == ("ok", True)

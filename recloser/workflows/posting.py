@@ -1,0 +1,52 @@
+"""One round of delivering an outbox."""
+
+import contextlib
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError
+
+from recloser.breakers import names
+from recloser.breakers.outbox import EVERYONE, Outbox, Served
+from recloser.breakers.status import Identity
+
+# A worker that does not serve the guard hands its alert back, for another to take.
+_AT_ONCE = RetryPolicy(initial_interval=timedelta(seconds=0.1), backoff_coefficient=1)
+
+
+async def post(outbox: Outbox) -> Served:
+    """Any worker logs the alerts. One with no sinks for them leaves the rest to one that has."""
+    summary = f"Alert: {outbox.alerts[-1].kind.replace('_', ' ')}"
+    with contextlib.suppress(ActivityError):  # the next round tries again
+        for queue in (names.CONTROL_QUEUE, names.ALERT_QUEUE):
+            answer = await _run(names.ALERT_ACTIVITY, queue, summary, outbox.to_wire())
+            outbox = outbox.but(served=answer["served"])
+            if not answer["is_for_others"]:
+                break
+    return outbox.served
+
+
+async def forward(outbox: Outbox, identity: Identity) -> Served:
+    """Pass a key's alerts to its route's breaker, which groups them."""
+    args = outbox.to_wire(), identity.to_wire()
+    try:
+        await _run(names.FORWARD_ACTIVITY, names.CONTROL_QUEUE, "Alert, to be grouped", *args)
+    except ActivityError:
+        return {}
+    return outbox.serving(EVERYONE, outbox.alerts).served
+
+
+async def _run(activity: str, queue: str, summary: str, *args: Any) -> Any:
+    return await workflow.execute_activity(
+        activity,
+        args=args,
+        task_queue=queue,
+        summary=summary,
+        # The server remembers a queue's workers for minutes after they have gone.
+        schedule_to_start_timeout=timedelta(seconds=5) if queue == names.ALERT_QUEUE else None,
+        start_to_close_timeout=timedelta(seconds=15),
+        schedule_to_close_timeout=timedelta(minutes=2),
+        retry_policy=_AT_ONCE,
+    )
