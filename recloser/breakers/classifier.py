@@ -17,7 +17,9 @@ _LONGEST_WORDS = 6_000
 _CODE_HEADERS = ("x-amzn-errortype", "x-ms-error-code", "x-error-code")
 _URL = re.compile(r"(?<=http)s?://[^\s#]*")
 _WORD_BREAK = re.compile(r"[_-]|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-_LIMIT_AND_REQUEST = re.compile(r"limit:? ([1-9]\d{0,11}),(?: used:? \d+,)? requested:? (\d{1,12})")
+_LIMIT_AND_REQUEST = re.compile(
+    r"limit:? ([1-9]\d{0,11}),(?: used:? \d+,)? requested:? ~?(\d{1,12})"
+)
 _REJECTS = re.compile(
     r"support|invalid|unknown|unrecogni[sz]ed|unexpected|unavailable|extra|must|should|require"
     r"|not (?:\w+ )?(?:permitted|allowed|accepted|available|valid|enabled|implemented|compatible)"

@@ -12,7 +12,8 @@ _SHORTEST_ECHO = 4
 # An apostrophe inside a word neither opens nor closes; a quotation that was cut runs to the end.
 _QUOTATION = re.compile(
     r"""(?P<providers>(?:["']\w*(?:message|msg|detail|error|code|type|status|id)["']\s?:"""
-    r"""|\b(?:message|desc|error)\s?=|\b(?:error|returned|said):|\bquota metric|\band limit)\s?)?"""
+    r"""|\b(?:message|desc|error)\s?=|\b(?:error|returned|said):"""
+    r"""|\bquota metric|\bquota_id:|\band limit)\s?)?"""
     r"""(?P<quoted>"(?:[^"\\]|\\.)*+"?|(?<!\w)'(?:[^'\\]|\\.|(?<=\w)'(?=\w))*+'?"""
     r"""|`++[^`]*+`*|“[^”]*+”?|‘(?:[^’]|’(?=\w))*+’?|«[^»]*+»?|「[^」]*+」?)""",
     re.DOTALL | re.IGNORECASE,

@@ -25,7 +25,9 @@ _CODE_KEY = re.compile(
     r"|(?:block)?reason|quota(?:id|limit)|limitsource"
 )
 _PARAMETER_KEY = re.compile(r"param|loc|field")
-_WAIT_KEY = re.compile(r"retry(?:after|delay|in)\w*|resets?(?:in|at|after)\w*|estimatedtime")
+_WAIT_KEY = re.compile(
+    r"(?:retry|(?:quota)?resets?|wait|cooldown)(?:after|delay|in|at|time|sec|ms)\w*|estimatedtime"
+)
 # The request, the model's output, and the errors of other providers that a gateway tried first.
 _FOREIGN_KEY = re.compile(
     r"(?:flagged|user)?inputs?|messages|prompt|contents?|body|payload|ctx|value|delta|arguments"

@@ -31,7 +31,7 @@ _ASKS = (
 )
 _WAIT_IN_TEXT = re.compile(
     rf"{_ASKS}(?P<wait>{_MOMENT}(?! ?\d)|{_SPAN}|(?<=in ){_CLOCK})"
-    r"|retry[-_ ]after[:= ]{1,2}(?P<bare>\d{1,9})\b(?![-:])",
+    r"|(?:retry[-_ ]after[:= ]{1,2}|retry_delay \{\s{0,9}seconds: )(?P<bare>\d{1,9})\b(?![-:])",
     re.IGNORECASE,
 )
 

@@ -1,9 +1,9 @@
 """What providers say when they fail, and the reason code that each wording means.
 
 Patterns are matched against an error's messages and codes in lower case, with `snake_case`,
-`kebab-case` and `CamelCase` split into words. A pattern begins at the start of a word, `~` stands
-for a few words of the same sentence, and `[1113]` is how a numeric code appears. The first row that
-matches wins, so the order runs from the specific to the vague.
+`kebab-case` and `CamelCase` split into words. A pattern begins at the start of a word or at `n't`,
+`~` stands for a few words of the same sentence, and `[1113]` is how a numeric code appears. The
+first row that matches wins, so the order runs from the specific to the vague.
 """
 
 import re
@@ -11,7 +11,7 @@ from collections.abc import Container
 from typing import NamedTuple
 
 _ANY = range(1000)
-_NOT_429 = frozenset(_ANY) - {429}
+_NOT_A_LIMIT = frozenset(_ANY) - {402, 429}
 _NOT_5XX = range(500)
 
 
@@ -23,7 +23,7 @@ class Wording(NamedTuple):
 
 def _row(reason: str, *patterns: str, statuses: Container[int] = _ANY) -> Wording:
     either = "|".join(patterns).replace("~", r"(?:[^.\n]|\.(?! )){0,100}?")
-    return Wording(reason, re.compile(f"(?:(?<![a-z])|(?![a-z]))(?:{either})"), statuses)
+    return Wording(reason, re.compile(f"(?:(?<![a-z])|(?![a-z])|(?=n't))(?:{either})"), statuses)
 
 
 _SPENT = "(?:exceeded|exhausted|reached|depleted|used up|spent|hit)"
@@ -76,6 +76,8 @@ WORDINGS = (
         "(?:account|organi[sz]ation|project|workspace|team|consumer|(?:your|api) access)~"
         "(?<!temporarily )(?:suspended|deactivated|disabled|terminated|banned|restricted|archived)",
         "account (?:is )?(?:not active|inactive|locked)|must be verified|blocked api access",
+        "(?<!temporarily )(?:unavailable|not available|not enabled) for (?:this |your )?account",
+        "to restore (?:your )?access|(?:submit|file) an appeal",
         statuses=_NOT_5XX,
     ),
     _row(
@@ -121,7 +123,8 @@ WORDINGS = (
         f"(?:{_LONG_WINDOW})~(?:limit|quota|allowance|allocation|cap\\b)",
         f"usage (?:limit|cap)s?~{_SPENT}|{_SPENT}~usage (?:limit|cap)|regain access on",
         "(?:try again|come back|resets?) (?:tomorrow|at midnight)",
-        "out of (?:extra usage|call volume)",
+        "out of (?:extra usage|call volume)|set limit exceeded",
+        "(?:limit|quota)~(?:has been|is|was) (?:paused|suspended|disabled)",
         "(?:今日|当日|每日|每月|使用上限)",
     ),
     # Google and Alibaba throttle in the words that OpenAI uses for an empty account.
@@ -163,13 +166,14 @@ WORDINGS = (
         "max new tokens.{0,3} must be|exceed~(?:maximum|allowed) (?:size|length)",
         "too large for model",
         r"current length is \d+|string above max length|\[1261\]|超长",
-        statuses=_NOT_429,
+        statuses=_NOT_A_LIMIT,
     ),
     # One request's fault, under a status that would blame the route.
     _row(
         "bad_request",
         "no endpoints found that (?:support|can handle)|roles must alternate|template error",
         "jinja exception|system message must be|(?:image|audio) input is not supported",
+        r"raise exception|at row \d+, column \d|(?:render|apply)\w* ~(?:chat|jinja) template",
         "(?:unsupported|unknown|unrecognized|invalid) (?:request )?(?:parameter|param|field)s?:",
         "(?:parameter|field|argument)~(?:deprecated|no longer supported)",
         "unsupported (?:parameter|params|value)|does not support (?:tools|thinking|images)",
@@ -195,6 +199,8 @@ WORDINGS = (
         "unsupported (?:country|region|location)|not available in your (?:country|region)",
         "access to~not allowed|(?:not|n't) have (?:access|permission)(?! to it)|not authorized",
         "permission (?:denied|error)|access denied|terms acceptance",
+        "not (?:allowed|permitted|entitled) to (?:use|access|call|invoke)~model",
+        "requires? an? (?:\\w+ )?(?:subscription|paid plan)|no active subscription",
         "use case details|operation not allowed|you have been blocked|just a moment(?:\\.\\.\\.|…)",
         "attention required|cf challenge|(?:web page|site|url) (?:is )?blocked",
     ),
@@ -208,11 +214,12 @@ WORDINGS = (
         "|end of (?:its )?life)",
         "supported (?:api )?model(?: name)?s are|model is only supported in",
         "non serverless model|does not work with the specified model|not a chat model",
-        r"on demand throughput isn.t supported|\[1211\]|模型不存在",
+        r"on demand throughput|(?:not|n't) support (?:the|this) model\b|\[1211\]|模型不存在",
     ),
     _row(
         "model_not_found",
         r"model (?:\S+ ){0,3}(?:not (?:supported|available)|deprecated)(?![^\n]*again later)",
+        r"model (?:\S+ ){0,3}(?:(?<!temporarily )disabled|not (?:activated|open|servable))\b",
         "unavailable model",
         statuses=_NOT_5XX,
     ),
@@ -230,6 +237,17 @@ WORDINGS = (
     ),
     _row("connection", "connection (?:error|reset|refused|lost|closed)|upstream connect error"),
     _row("server_error", "internal (?:server )?error|bad gateway|server had an error"),
+    _row("server_error", "server error", statuses={403}),  # a gateway, passing on its upstream's
+    # A passing fault, under a status that would blame the request.
+    _row(
+        "server_error",
+        "(?:try|retry)(?: again| (?:your|the) request)? (?:later|shortly|in a (?:few|moment))",
+        r"temporar(?:y|ily)|transient|degraded\b|请稍[后候]",
+        "crashed|out of memory|(?:process|runner|engine)~(?:terminated|died)|model reloaded",
+        statuses={400, 422},
+    ),
+    # Google's code for an account or region that is not set up for the model.
+    _row("forbidden", "failed precondition", statuses={400}),
 )
 
 # For an error inside a 200 or a stream, which has a type but no status.

@@ -46,6 +46,11 @@ def test_only_a_content_filter_is_called_one_since_that_ends_the_call():
         assert (fault.reason == "content_filter") == (case["kind"] == "content_filter_error"), case
 
 
+def test_a_contraction_is_read_like_its_long_form():
+    for verb in ("do not", "don't", "don’t"):
+        assert classify(400, error(f"You {verb} have access to the model.")).reason == "forbidden"
+
+
 def test_parsed_json_is_classed_like_its_text():
     for case in ERRORS:
         if case["body"].startswith(("{", "[")):
