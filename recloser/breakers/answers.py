@@ -5,14 +5,28 @@ from typing import Any, NamedTuple
 
 from recloser.breakers.lenient_json import BrokenJson, read_value
 
-_TAG = r"(?:\w{1,10}:)?(?:think|thinking|thoughts?|reasoning|reflection|scratchpad)"
-_OPENS = rf"<{_TAG}(?: [^<>]{{0,80}})?>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>"
-_OPENS += r"|<\|channel\|>analysis"
-_CLOSES = rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|(?:end_of_thought|END_THINKING)\|>"
-_CLOSES += r"|<\|channel\|>final(?: ?<\|constrain\|> ?\w+)?<\|message\|>"
+_THOUGHT = r"(?:think|thinking|thoughts?|reasoning|reflection|scratch_?pad|monologue)"
+_TAG = rf"(?:\w{{1,10}}:|inner_|internal_)?{_THOUGHT}(?:_process)?"
+# What opens a block of reasoning, and what closes it.
+_MARKERS = (
+    (rf"<{_TAG}(?: [^<>]{{0,80}})?>", rf"</{_TAG}>"),
+    (r"\[THINK\]", r"\[/THINK\]"),
+    ("◁think▷", "◁/think▷"),
+    (rf"<\|(?:begin_of_|start_)?{_THOUGHT}\|>", rf"<\|(?:end_of_|end_|/){_THOUGHT}\|>"),
+    (r"<\|channel\|>analysis", r"<\|channel\|>final(?: ?<\|constrain\|> ?\w+)?<\|message\|>"),
+    (r"\Aanalysis(?=(?:We|The|User) )", "assistantfinal"),  # the same, with its tokens dropped
+    (r"<\|channel>thought", r"<channel\|>"),
+    ("<unused94>thought", "<unused95>"),
+)
+_OPENS, _CLOSES = ("|".join(markers) for markers in zip(*_MARKERS, strict=True))
 _OPENING = re.compile(_OPENS, re.IGNORECASE)
 _CLOSING = re.compile(_CLOSES, re.IGNORECASE)
 _BLANK = re.compile(r"[\s\ufeff\u200b-\u200d\u2060\x00]*")
+# Tokens of a chat template, which a misconfigured server passes on as text.
+_NOTHING = re.compile(
+    rf"(?:{_BLANK.pattern}+(?:<[|｜][\w▁]{{1,30}}[|｜]>|</s>|<(?:eos|pad|unk|end_of_turn|unused\d+)>))*+"
+    + _BLANK.pattern
+)
 
 _OBJECT = r"""\{\s*+(?:["'“”‘}\\]|/[/*]|\#\s|[\w-]++\s*+:)"""
 _ARRAY = r"""\[\s*+(?:["'“‘\[\]{(]|-?\.?\d|/[/*]|(?:true|false|null|none|nan)\b)"""
@@ -31,7 +45,7 @@ class Found(NamedTuple):
 
 
 def is_blank(text: str) -> bool:
-    return bool(_BLANK.fullmatch(text))
+    return bool(_NOTHING.fullmatch(text))
 
 
 def without_reasoning(text: str) -> str:
@@ -99,7 +113,7 @@ def _after_blank(text: str, at: int) -> int:
 
 
 def _end_of_block(text: str, opening: re.Match[str]) -> int:
-    name = re.match(r"<([\w:]+)", opening[0])
+    name = re.match(rf"<({_TAG})[ >]", opening[0], re.IGNORECASE)
     closer = re.compile(f"</{name[1]}>", re.IGNORECASE) if name else _CLOSING
     closing = closer.search(text, opening.end())
     return closing.end() if closing else -1

@@ -15,16 +15,23 @@ from recloser.breakers.text import brief
 from recloser.breakers.validation import Misfit, describe, fit, is_schema, parts
 
 _MOST_VALUES = 50
+# Parsing costs time, and validating memory, for each value. No model writes this many.
+_MOST_MARKS = 100_000
 _FLOOD = 8
 _INTRODUCES_AN_EXAMPLE = re.compile(
     r"(?:(?:would|will|might|could|should) look|for (?:example|instance|reference)"
     r"|an? (?:example|sample|template)|(?:example|template)(?: \w+)?:)[^.!?]{0,60}$"
-    r"|(?:e\.g\.|such as|something like)[\s,:`]*(?:json\s*)?$"
+    r"|(?:e\.g\.|such as|something like|\bnot|n[’']t(?: be)?)[\s,:`]*(?:json\s*)?$"
+    r"|\b(?:maybe|perhaps|first guess(?: is)?|(?:could|might) be|draft|the form)[\s,:`]*$"
+    r"|\b(?:please|you) (?:provide|send|share|paste) (?:me )?the (?:ticket|text|message|input)\b"
     r"|\bI(?: cannot| can[’']t| won[’']t|(?: am|[’']m) (?:unable|not able) to) "
     r"(?:help|assist|classify|answer|comply|do that|provide|process|complete)",
     re.IGNORECASE,
 )
-_TAKES_IT_BACK = re.compile(r"[\s`]*+(?:wait|actually|correction|no|on second thought)[,:]", re.I)
+_TAKES_IT_BACK = re.compile(
+    r"[\s`]*+(?:wait|actually|correction|no|on second thought)[,:]|[ ,`]*+(?:but|although|or)\b",
+    re.IGNORECASE,
+)
 
 
 def read_output(
@@ -37,6 +44,9 @@ def read_output(
     """
     if is_text:
         return Fault.of("cut_off") if cut_off else _read_text(without_reasoning(text), output)
+    if _is_too_dense(text):
+        problem = f"The answer passed the limit of {_MOST_MARKS:,} commas and brackets"
+        return Fault.of("cut_off") if cut_off else Fault.of("schema_invalid", problem)
     try:
         return _read_data(text, output, cut_off)
     except BrokenJson as error:
@@ -50,6 +60,8 @@ def read_arguments(text: str) -> dict[str, Any] | None:
     """A tool call's arguments, or None unless they are one object of strict JSON."""
     if not text.strip():
         return {}
+    if _is_too_dense(text):
+        return None
     try:
         json.loads(text, object_pairs_hook=_without_duplicates)
         # The second reading bounds the depth and refuses numbers that are not finite.
@@ -58,6 +70,10 @@ def read_arguments(text: str) -> dict[str, Any] | None:
     except (ValueError, RecursionError):
         return None
     return arguments if isinstance(arguments, dict) else None
+
+
+def _is_too_dense(text: str) -> bool:
+    return sum(map(text.count, ",[{(<")) > _MOST_MARKS
 
 
 def _without_duplicates(members: list[tuple[str, Any]]) -> None:

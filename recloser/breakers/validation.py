@@ -69,7 +69,7 @@ def describe(error: Exception) -> str:
         return f"a validator raised {type(error).__name__}"
     problems = [
         ": ".join(filter(None, (".".join(map(str, problem["loc"])), problem["msg"])))
-        for problem in error.errors()[:4]
+        for problem in error.errors(include_url=False, include_context=False)[:4]
     ]
     return "; ".join(problems)
 
@@ -94,7 +94,7 @@ def _validated(value: Any, output: TypeAdapter[Any], shape: _Shape) -> Any:
         try:
             result = output.validate_json(json.dumps(value))
         except ValidationError as error:
-            if (recased := _recased(value, error.errors())) == value:
+            if (recased := _recased(value, error.errors(include_url=False))) == value:
                 raise
             result = output.validate_json(json.dumps(value := recased))
     except Exception as error:  # a user's validator may raise anything
@@ -144,7 +144,7 @@ def _has_boolean_for_number(value: Any, output: TypeAdapter[Any]) -> bool:
     try:
         output.validate_json(json.dumps(value), strict=True)
     except Exception as error:
-        problems = error.errors() if isinstance(error, ValidationError) else []
+        problems = error.errors(include_url=False) if isinstance(error, ValidationError) else []
         return any(p["type"] in _NUMBER_ERRORS and isinstance(p["input"], bool) for p in problems)
     return False
 
