@@ -1,5 +1,6 @@
 """Asking a model once: build the request, send it, and judge and price what comes back."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -25,6 +26,8 @@ _NEVER_SENT = {"ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError"}
 # These may echo the request, and so name its parameters without refusing them.
 _NOT_ABOUT_PARAMETERS = {"context_length", "content_filter", "throttled", "reply_too_large"}
 _LONGEST_MODEL_NAME = 100
+# A longer answer can take seconds to judge, which would stall every other activity's heartbeat.
+_JUDGED_IN_PLACE = 20_000
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,9 @@ class Models:
         if fault and fault.reason not in _NOT_ABOUT_PARAMETERS and (names := _named(reply, extras)):
             refused.update(names)
             fault = Fault.of("schema_refused", fault.message)
-        return _scrubbed(_answer(reply, fault, model, contract, url), endpoint)
+        judge = partial(_answer, reply, fault, model, contract, url)
+        is_long = reply.reader.completion.size > _JUDGED_IN_PLACE
+        return _scrubbed(await asyncio.to_thread(judge) if is_long else judge(), endpoint)
 
     async def close(self) -> None:
         """Close connections. The next `ask` opens new ones."""
@@ -173,7 +178,7 @@ def _answer(
     elif fault and _bills_nothing(reply, fault):
         cost = Cost()
     if fault is not None:
-        return Answer(fault=fault, cost=cost, model=name)
+        return Answer(fault=fault, cost=cost, model=name, answered=fault.outcome is Outcome.NOOP)
     value, cut_off = contract.judge(completion)
     if isinstance(value, Fault):
         return Answer(None, value, cost, name, answered=value.outcome is Outcome.NOOP)
@@ -182,6 +187,8 @@ def _answer(
 
 def _bills_nothing(reply: Exchange, fault: Fault) -> bool:
     completion = reply.reader.completion
+    if fault.outcome is Outcome.NOOP:
+        return False  # the model ran, and the provider rejected what it wrote
     if reply.error_body is not None:
         return True
     if completion.error is not None:

@@ -111,7 +111,8 @@ class Completion:
         if is_whole:
             message, self.is_whole = choice["message"], True
             # Where a stream ends by repeating its whole message, that replaces the pieces.
-            if _string(message.get("content")).startswith("".join(self.text)):
+            content = _string(message.get("content"))
+            if len(content) >= len(self.text) and content.startswith("".join(self.text)):
                 self.text = []
             self.calls = [] if message.get("tool_calls") else self.calls
         self._content(message.get("content") if message else choice.get("text"))

@@ -26,6 +26,11 @@ _FINISHES = {
     "server_error": "error|abort|cancel|time_?out",
 }
 _TOOL_FINISHES = ("tool_calls", "tool_use", "function_call")
+# A call in a chat template's own syntax, which the server failed to parse and passed on as text.
+_UNPARSED_CALL = re.compile(
+    r"(?:\A|\n)[ \t]*(?:<(?:\w+:)?tool_call>|\[TOOL_CALLS\]|<function(?:=|_calls>)|<\|python_tag\|>"
+    r"|<[|｜]tool[_▁]calls?(?:[_▁]section)?[_▁]begin[|｜]>)"
+)
 _DEMAND = "Answer with one JSON object that fits this schema, and nothing else: "
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -115,6 +120,9 @@ class Contract:
             return value
         if self.tools and completion.finish in _TOOL_FINISHES and not completion.calls:
             return Fault.of("bad_tool_call", "The reply announces a tool call, but holds none")
+        text = "" if isinstance(value, Fault) else value
+        if self.tools and not completion.calls and _has_unparsed_call(text):
+            return Fault.of("bad_tool_call", "The tool call is written as text, not made")
         calls: dict[str, ToolCall] = {}
         for call in completion.calls:
             arguments = self._arguments(call)
@@ -122,7 +130,6 @@ class Contract:
                 return arguments
             id_ = call.id if call.id and call.id not in calls else f"call_{uuid4().hex[:24]}"
             calls[id_] = ToolCall(id=_mended(id_), name=_mended(call.name), arguments=arguments)
-        text = "" if isinstance(value, Fault) else value
         return self._turn(text=text, tool_calls=list(calls.values()))
 
     def _arguments(self, call: Call) -> Json | Fault:
@@ -140,6 +147,10 @@ class Contract:
 
 def _meaning(finish: str) -> str | None:
     return next((r for r, words in _FINISHES.items() if re.search(words, finish, re.I)), None)
+
+
+def _has_unparsed_call(text: str) -> bool:
+    return any(map(_UNPARSED_CALL.search, text.split("```")[::2]))  # in code, it is only shown
 
 
 def _finished_with(completion: Completion) -> str:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 from urllib.parse import urlsplit
@@ -28,7 +28,14 @@ DEFAULT_URLS = {
     "xai": "https://api.x.ai/v1",
 }
 _PATHS = {"openai": "/chat/completions", "anthropic": "/v1/messages"}
-_SECRET_ATTRIBUTES = ("api_key", "auth_token", "access_token", "aws_secret_key")
+_SECRET_ATTRIBUTES = (
+    "api_key",
+    "auth_token",
+    "access_token",
+    "aws_secret_key",
+    "aws_session_token",
+)
+_SECRET_HEADER = re.compile("key|auth|token|secret", re.IGNORECASE)
 # Shorter keys are placeholders such as "x", which are removed only as whole words.
 _SHORTEST_REAL_KEY = 8
 
@@ -62,13 +69,22 @@ class Endpoint:
         return response.http_response
 
     def scrub(self, text: str, *, placeholders: bool = True) -> str:
-        for name in _SECRET_ATTRIBUTES:
-            key = getattr(self.client, name, None)
-            if isinstance(key, str) and len(key) >= _SHORTEST_REAL_KEY:
-                text = text.replace(key, "[key]")
-            elif isinstance(key, str) and key and placeholders:
+        for key in self._keys():
+            if len(key) >= _SHORTEST_REAL_KEY:
+                # Some JSON encoders escape a slash.
+                text = text.replace(key, "[key]").replace(key.replace("/", "\\/"), "[key]")
+            elif key and placeholders:
                 text = re.sub(rf"(?<![\w-]){re.escape(key)}(?![\w-])", "[key]", text)
         return text
+
+    def _keys(self) -> Iterator[str]:
+        for name in _SECRET_ATTRIBUTES:
+            if isinstance(key := getattr(self.client, name, None), str):
+                yield key
+        # A gateway's key travels in a header of its own.
+        for name, value in self.client._custom_headers.items():
+            if isinstance(value, str) and _SECRET_HEADER.search(name):
+                yield value.rpartition(" ")[2]
 
 
 class Endpoints:

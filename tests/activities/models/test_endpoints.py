@@ -139,6 +139,15 @@ async def test_a_users_client_sends_once_and_within_our_limits(ask, provider, ma
         assert not client.is_closed()
 
 
+@pytest.mark.parametrize(("make", "path"), CLIENTS.values(), ids=CLIENTS)
+async def test_a_gateways_key_in_a_header_is_removed_too(ask, provider, make, path):
+    headers = {"Gateway-Auth": "Bearer plain/words/unknown"}
+    async with make(provider.url, api_key="k", default_headers=headers) as client:
+        echo = raw(401, r'{"error": "Who is plain\/words\/unknown?"}')
+        result = await ask(echo, "own:m", via=Models({"own": client}))
+    assert result.fault.message == "HTTP 401: Who is [key]?"
+
+
 def aws_event(event):
     """One frame of AWS's binary event stream."""
     pairs = {b":message-type": b"event", b":event-type": b"chunk"}

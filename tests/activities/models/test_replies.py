@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import json
+import threading
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +11,7 @@ import pytest
 from pydantic import BaseModel, Field, field_validator
 
 from recloser.breakers.budget import Cost
+from recloser.breakers.faults import ENDS_THE_CALL
 from recloser.breakers.reply import Reply
 from recloser.testing.behaviours import answer, broken, error, raw
 
@@ -24,6 +26,10 @@ class Triage(BaseModel):
 def cases(name):
     rows = map(json.loads, (FIXTURES / name).read_text().splitlines())
     return [pytest.param(row, id=row["id"]) for row in rows]
+
+
+def clear_cases(name):
+    return [case for case in cases(name) if not case.values[0].get("arguable")]
 
 
 def chat(message, finish="stop", top=None, **choice):
@@ -66,6 +72,24 @@ async def test_sampled_texts_are_read_or_rejected(ask, case, stream):
     # An arguable text may be read or rejected, but never read as something else.
     if not case.get("arguable") or (value and case["expect"]["value"]):
         assert value == case["expect"]["value"]
+
+
+@pytest.mark.parametrize("case", clear_cases("reported.jsonl"))
+async def test_reported_replies_get_their_outcome_class_and_wait(ask, case):
+    route = "anthropic:m" if case["protocol"] == "anthropic" else "fake:m"
+    fault = (await ask(raw(case["status"], case["body"], case["headers"]), route)).fault
+    expect = case["expect"]
+    assert (fault.outcome if fault else "ok") == expect["outcome"]
+    if fault:
+        assert fault.failure_class == expect["class"]
+        assert fault.retry_after == pytest.approx(expect["retry_after_s"], abs=1)
+        assert (fault.reason in ENDS_THE_CALL) == expect.get("refusal", False)
+
+
+@pytest.mark.parametrize("case", clear_cases("texts.jsonl"))
+async def test_further_texts_are_read_or_rejected(ask, case):
+    value = (await ask(answer(case["text"]), output=Triage)).value
+    assert (value and value.model_dump()) == case["expect"]["value"]
 
 
 FINE = {"content": "Fine."}
@@ -215,6 +239,48 @@ async def test_an_announced_call_that_is_missing_or_unwanted_is_a_no_op(ask):
     missing = await ask(answer("Let me look.", finish="tool_calls"), tools=[Triage])
     unwanted = await ask(answer("Let me look.", tool_calls=[("search", {})]), output=str)
     assert missing.fault.reason == unwanted.fault.reason == "bad_tool_call"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Let me look.\n<tool_call>\n{"name": "ping", "arguments": {"host": "a"}}\n</tool_call>',
+        '[TOOL_CALLS]ping{"host": "a"}',
+        '<function=ping>{"host": "a"}</function>',
+    ],
+)
+async def test_a_call_that_the_server_left_in_the_text_is_a_no_op(ask, text):
+    assert (await ask(answer(text), tools=[PING])).fault.reason == "bad_tool_call"
+    shown = f"A call looks like this:\n```\n{text}\n```"
+    assert (await ask(answer(shown), tools=[PING])).value.text == shown
+
+
+async def test_output_that_the_provider_rejects_is_not_taken_for_free(ask):
+    body = {"error": {"message": "Failed to generate JSON.", "code": "json_validate_failed"}}
+    result = await ask(raw(400, json.dumps(body)), output=Triage)
+    assert (result.fault.reason, result.answered, result.cost) == ("schema_invalid", True, None)
+
+
+async def test_a_flood_of_values_is_refused_unread(ask):
+    flood = json.dumps({"host": [1] * 150_000})
+    assert "100,000" in (await ask(answer(flood), output=dict[str, list[int]])).fault.message
+    result = await ask(answer(tool_calls=[("ping", flood)]), tools=[PING])
+    assert result.fault.reason == "bad_tool_call"
+
+
+async def test_a_long_answer_is_judged_off_the_event_loop(ask):
+    threads = []
+
+    class Numbers(BaseModel):
+        numbers: list[int]
+
+        def model_post_init(self, _):
+            threads.append(threading.current_thread())
+
+    numbers = list(range(10_000))
+    result = await ask(answer(json.dumps({"numbers": numbers})), output=Numbers)
+    assert result.value.numbers == numbers
+    assert set(threads).isdisjoint([threading.current_thread()])
 
 
 async def test_a_validator_that_raises_is_a_no_op(ask):
