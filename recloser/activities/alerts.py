@@ -23,7 +23,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from recloser.activities.remote import RPC_TIMEOUT, signal_with_start
 from recloser.breakers import names
 from recloser.breakers.incidents import Alert
-from recloser.breakers.outbox import EVERYONE, LOG, Outbox
+from recloser.breakers.outbox import EVERYONE, LOG, Outbox, Round
 from recloser.breakers.spec import adapter, annotations, described
 from recloser.breakers.status import Identity
 
@@ -107,7 +107,7 @@ class Courier:
             problem = f"this worker has no sink for guard {guard!r}"
             raise ApplicationError(problem, category=ApplicationErrorCategory.BENIGN)
         if not sinks and info.task_queue != names.ALERT_QUEUE and await _anyone_has_sinks():
-            return {"served": outbox.served, "is_for_others": True}
+            return Round(served=outbox.served, is_for_others=True).to_wire()
 
         labels = [f"sink {at}" for at in range(len(sinks))]
         backlogs = map(outbox.unserved, labels)
@@ -115,7 +115,7 @@ class Courier:
         for label, alerts in zip(labels, sent, strict=True):
             outbox = outbox.serving(label, alerts)
         whole = [each for each in outbox.alerts if set(labels) <= set(outbox.served[each.id])]
-        return {"served": outbox.serving(EVERYONE, whole).served, "is_for_others": False}
+        return Round(served=outbox.serving(EVERYONE, whole).served).to_wire()
 
     @activity.defn(name=names.FORWARD_ACTIVITY)
     async def forward(self, message: dict[str, Any], identity: dict[str, Any]) -> None:

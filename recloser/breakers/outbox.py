@@ -19,6 +19,15 @@ _GIVE_UP = 86400.0
 _LONGEST_WAIT = 300.0
 
 
+class Round(Frozen):
+    """What one worker made of an outbox."""
+
+    version: int = 1
+    served: Served
+    # It has no sinks for these alerts, and another worker may.
+    is_for_others: bool = False
+
+
 class Outbox(Frozen):
     version: int = 1
     alerts: tuple[Alert, ...] = ()

@@ -9,7 +9,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 from recloser.breakers import names
-from recloser.breakers.outbox import EVERYONE, Outbox, Served
+from recloser.breakers.outbox import EVERYONE, Outbox, Round, Served
 from recloser.breakers.status import Identity
 
 # A worker that does not serve the guard hands its alert back, for another to take.
@@ -22,8 +22,9 @@ async def post(outbox: Outbox) -> Served:
     with contextlib.suppress(ActivityError):  # the next round tries again
         for queue in (names.CONTROL_QUEUE, names.ALERT_QUEUE):
             answer = await _run(names.ALERT_ACTIVITY, queue, summary, outbox.to_wire())
-            outbox = outbox.but(served=answer["served"])
-            if not answer["is_for_others"]:
+            done = Round.model_validate(answer)
+            outbox = outbox.but(served=done.served)
+            if not done.is_for_others:
                 break
     return outbox.served
 
