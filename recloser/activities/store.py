@@ -1,6 +1,5 @@
 """The default recall store: memories in SQLite, found by their words."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from recloser.breakers.values import Duration, Frozen, count, seconds
 __all__ = ["Loaded", "Store", "StoreError"]
 
 _FIND_NAMESPACE = "SELECT key FROM namespaces WHERE name = ?"
+_COUNT = "SELECT memories FROM namespaces WHERE key = ?"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -35,34 +35,37 @@ class Store:
     def __init__(self, path: str | PathLike[str], *, timeout: Duration = 5) -> None:
         self._file = StoreFile(Path(path), seconds(timeout, "Store(timeout=)"))
 
-    def remember(
-        self,
-        rows: Iterable[tuple[str | None, str]],
-        namespace: str = "",
-        *,
-        source: str | None = None,
-    ) -> Loaded:
-        """Load (id, text) rows: all of them, or none. Of rows with one id, the last counts.
-
-        `source` is the digest of the transcript that they came from, for `has_observed`.
-        """
+    def remember(self, rows: Iterable[tuple[str | None, str]], namespace: str = "") -> Loaded:
+        """Load (id, text) rows: all of them, or none. Of rows with one id, the last counts."""
         # Read first, so that a slow or failing iterable never holds the lock.
-        checked = [_checked(number, *row) for number, row in enumerate(rows, start=1)]
-        added = updated = 0
+        checked = checked_rows(rows)
         with self._writing(namespace) as tenant:
-            for id, text in dict(checked).items():
-                known = tenant.text_of(id)
-                if known == text or (known is None and tenant.merged_away(id, text)):
-                    continue
-                if known is None:
-                    added += 1
-                else:
-                    updated += 1
-                    tenant.delete(id)
-                tenant.insert(id, text)
-            if source is not None:
-                tenant.rows("INSERT OR IGNORE INTO observed VALUES (?, ?)", source)
-        return Loaded(added=added, updated=updated, unchanged=len(checked) - added - updated)
+            return load(tenant, checked)
+
+    def forget(self, ids: Iterable[str], namespace: str = "") -> int:
+        """Delete these memories and all that was merged into them; return how many ids it knew.
+
+        An id that was merged away takes the merged text with it, and the other sources return.
+        """
+        if isinstance(ids, str) or not all(map(_is_id, ids := list(ids))):
+            raise ValueError(f"forget takes a list of ids, as text, not {ids!r:.200}")
+        if not self.count(namespace):
+            return 0
+        with self._writing(namespace) as tenant:
+            known = {id for id in ids if tenant.text_of(id, or_merged=True) is not None}
+            sources = {source.id for id in known for source in tenant.sources(id)}
+            for id in sorted(known | sources):
+                tenant.remove(id)
+        return len(known)
+
+    def forget_all(self, namespace: str) -> int:
+        """Delete all that is stored of one tenant; return how many memories it had."""
+        if not self._read(namespace, _COUNT):
+            return 0
+        with self._writing(namespace) as tenant:
+            ((memories,),) = tenant.rows(_COUNT)
+            tenant.clear()
+        return int(memories)
 
     def search(self, query: str, namespace: str = "", limit: int = 5) -> list[Memory]:
         """The memories that best match any words of the query, best first."""
@@ -71,69 +74,18 @@ class Store:
             return tenant.search(query, limit) if tenant else []
 
     def count(self, namespace: str = "") -> int:
-        found = self._read(namespace, "SELECT memories FROM namespaces WHERE key = ?")
+        found = self._read(namespace, _COUNT)
         return int(found[0][0]) if found else 0
 
-    def has_observed(self, digest: str, namespace: str = "") -> bool:
-        query = "SELECT 1 FROM observed WHERE namespace = ? AND digest = ?"
-        return bool(self._read(namespace, query, digest))
-
-    def sources(self, id: str, namespace: str = "") -> list[str]:
-        """The ids that a merged memory came from."""
-        query = "SELECT sources FROM memories WHERE namespace = ? AND id = ?"
-        return [each for (ids,) in self._read(namespace, query, id) for each in json.loads(ids)]
+    def sources(self, id: str, namespace: str = "") -> list[Memory]:
+        """The memories that were merged into this one, word for word, earliest merge first."""
+        with self._reading(namespace) as tenant:
+            return tenant.sources(id) if tenant else []
 
     def memories(self, namespace: str = "") -> list[Memory]:
         """Every memory, oldest first: for an index of your own."""
         query = "SELECT id, text FROM memories WHERE namespace = ? ORDER BY key"
         return [Memory(id=id, text=text) for id, text in self._read(namespace, query)]
-
-    def unreflected(
-        self, namespace: str = "", limit: int = 20, *, at_random: bool = False
-    ) -> list[Memory]:
-        """The oldest memories that no reflection has considered in their present form, or any."""
-        query = f"""SELECT id, text FROM memories WHERE key IN (
-                        SELECT key FROM memories WHERE namespace = ? AND NOT reflected
-                        ORDER BY {"random()" if at_random else "key"} LIMIT ?
-                    ) ORDER BY key"""
-        found = self._read(namespace, query, count(limit, "limit"))
-        return [Memory(id=id, text=text) for id, text in found]
-
-    def apply_reflection(
-        self,
-        namespace: str,
-        considered_ids: Iterable[str | Memory],
-        merged: Iterable[tuple[str, Sequence[str], bool]],
-        *,
-        settles: bool = True,
-    ) -> int:
-        """Put each (text, source ids, lasting) in place of its sources; return how many went.
-
-        A merge is left undone, and its sources unreflected, if one of them has gone meanwhile.
-        Pass the memories in place of their ids, and the same holds for one that has changed.
-        Unless it `settles` them, all are left for a later reflection.
-        """
-        seen = dict(
-            (each.id, each.text) if isinstance(each, Memory) else (each, None)
-            for each in considered_ids
-        )
-        replaced = 0
-        with self._writing(namespace) as tenant:
-            done = {
-                id
-                for id, text in seen.items()
-                if (known := tenant.text_of(id)) is not None and text in (None, known)
-            }
-            for number, (text, sources, lasting) in enumerate(merged, start=1):
-                if not sources or not seen.keys() >= set(sources):
-                    raise ValueError(f"Merge {number} must cite considered ids, not {sources!r}")
-                if done.issuperset(sources):
-                    text = _checked(number, None, text)[1]
-                    replaced += tenant.merge(text, sources, lasting, reflected=settles)
-                done.difference_update(sources)
-            for id in done if settles else ():
-                tenant.rows("UPDATE memories SET reflected = 1 WHERE namespace = ? AND id = ?", id)
-        return replaced
 
     def _read(self, namespace: str, query: str, *values: object) -> list[tuple[Any, ...]]:
         with self._reading(namespace) as tenant:
@@ -153,6 +105,30 @@ class Store:
             yield Tenant(db, *db.execute(_FIND_NAMESPACE, name).fetchone())
 
 
+def checked_rows(rows: Iterable[tuple[str | None, str]]) -> list[tuple[str, str]]:
+    return [_checked(number, *row) for number, row in enumerate(rows, start=1)]
+
+
+def load(tenant: Tenant, rows: Sequence[tuple[str, str]]) -> Loaded:
+    added = updated = 0
+    for id, text in dict(rows).items():
+        known = tenant.text_of(id, or_merged=True)
+        if known == text:
+            tenant.adopt(id)
+            continue
+        if known is None:
+            added += 1
+        else:
+            updated += 1
+            tenant.remove(id)
+        tenant.insert(id, text)
+    return Loaded(added=added, updated=updated, unchanged=len(rows) - added - updated)
+
+
+def _is_id(id: object) -> bool:
+    return isinstance(id, str) and not _SURROGATE.search(id)
+
+
 def _name(namespace: str) -> bytes:
     if not isinstance(namespace, str):
         raise ValueError(f"A namespace must be text, not {namespace!r}")
@@ -162,7 +138,7 @@ def _name(namespace: str) -> bytes:
 def _checked(number: int, id: str | None, text: str) -> tuple[str, str]:
     if not isinstance(text, str) or not text.strip():
         raise ValueError(f"Row {number} has no text; nothing was stored")
-    if id is not None and (not isinstance(id, str) or _SURROGATE.search(id)):
+    if id is not None and not _is_id(id):
         raise ValueError(f"Row {number} has an id that is not text: {id!r}; nothing was stored")
     text = _SURROGATE.sub("\ufffd", text)
     return id or digest(text), text

@@ -19,15 +19,16 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             memories INTEGER NOT NULL DEFAULT 0, terms INTEGER NOT NULL DEFAULT 0)""",
         """CREATE TABLE memories (
             key INTEGER PRIMARY KEY, namespace INTEGER NOT NULL, id TEXT NOT NULL,
-            text TEXT NOT NULL, length INTEGER NOT NULL, sources TEXT NOT NULL DEFAULT '[]',
+            text TEXT NOT NULL, length INTEGER NOT NULL, derived INTEGER NOT NULL,
             reflected INTEGER NOT NULL DEFAULT 0, lasting INTEGER NOT NULL DEFAULT 0,
             UNIQUE (namespace, id))""",
         "CREATE INDEX unreflected ON memories (namespace) WHERE NOT reflected",
         "CREATE VIRTUAL TABLE words USING fts5 (terms, tokenize = 'ascii')",
         "CREATE VIRTUAL TABLE vocabulary USING fts5vocab (words, 'row')",
         """CREATE TABLE merged_away (
-            namespace INTEGER, id TEXT, digest TEXT,
-            PRIMARY KEY (namespace, id, digest)) WITHOUT ROWID""",
+            namespace INTEGER NOT NULL, id TEXT NOT NULL, text TEXT NOT NULL,
+            derived INTEGER NOT NULL, merged_into TEXT NOT NULL, UNIQUE (namespace, id))""",
+        "CREATE INDEX sources ON merged_away (namespace, merged_into)",
         """CREATE TABLE observed (
             namespace INTEGER, digest TEXT, PRIMARY KEY (namespace, digest)) WITHOUT ROWID""",
         """CREATE TRIGGER remembered AFTER INSERT ON memories BEGIN

@@ -2,9 +2,12 @@
 
 Every indexed term begins with its namespace's key. So a search reads only its own tenant's part
 of the index, and no tenant's memories bear on another's scores.
+
+A merge moves its sources to `merged_away`, each pointing to the memory that took its place, so
+any merge can be undone. An id is in only one of the two tables. A memory is `derived` if a
+reflection wrote its text.
 """
 
-import json
 from collections.abc import Sequence
 from itertools import accumulate, islice
 from sqlite3 import Connection
@@ -21,6 +24,8 @@ SHORTLIST = 100
 
 LASTING_BOOST = 1.1
 
+_ONE = "WHERE namespace = ?1 AND id = ?2"
+
 
 class Tenant:
     """One namespace, within one transaction."""
@@ -32,42 +37,63 @@ class Tenant:
         """Run a statement whose first parameter is the namespace."""
         return self._db.execute(statement, (self._key, *values)).fetchall()
 
-    def text_of(self, id: str) -> str | None:
-        found = self.rows("SELECT text FROM memories WHERE namespace = ? AND id = ?", id)
+    def text_of(self, id: str, *, or_merged: bool = False) -> str | None:
+        found = self.rows(f"SELECT text FROM memories {_ONE}", id)
+        if or_merged and not found:
+            found = self.rows(f"SELECT text FROM merged_away {_ONE}", id)
         return str(found[0][0]) if found else None
 
-    def merged_away(self, id: str, text: str) -> bool:
-        query = "SELECT 1 FROM merged_away WHERE namespace = ? AND id = ? AND digest = ?"
-        return bool(self.rows(query, id, digest(text)))
+    def sources(self, id: str) -> list[Memory]:
+        """All that was merged into a memory, directly or not, in the order of the merges."""
+        query = """WITH RECURSIVE below (id, text, turn) AS (
+                       SELECT ?2, NULL, NULL UNION ALL
+                       SELECT source.id, source.text, source.rowid
+                       FROM below CROSS JOIN merged_away AS source
+                       ON namespace = ?1 AND merged_into = below.id
+                   ) SELECT id, text FROM below WHERE turn ORDER BY turn"""
+        return [Memory(id=id, text=text) for id, text in self.rows(query, id)]
 
-    def insert(self, id: str, text: str) -> None:
+    def insert(self, id: str, text: str, *, derived: bool = False) -> None:
         indexed = self._terms(text)
-        statement = "INSERT INTO memories (namespace, id, text, length) VALUES (?, ?, ?, ?)"
-        key = self._db.execute(statement, (self._key, id, text, len(indexed))).lastrowid
+        key = self._db.execute(
+            "INSERT INTO memories (namespace, id, text, length, derived) VALUES (?, ?, ?, ?, ?)",
+            (self._key, id, text, len(indexed), derived),
+        ).lastrowid
         self._db.execute("INSERT INTO words (rowid, terms) VALUES (?, ?)", (key, " ".join(indexed)))
 
-    def delete(self, id: str) -> None:
-        memory = "FROM memories WHERE namespace = ? AND id = ?"
-        self.rows(f"DELETE FROM words WHERE rowid = (SELECT key {memory})", id)
-        self.rows(f"DELETE {memory}", id)
+    def adopt(self, id: str) -> None:
+        """The text has been loaded in its own right, so it outlives the merge that wrote it."""
+        for table in ("memories", "merged_away"):
+            self.rows(f"UPDATE {table} SET derived = 0 {_ONE} AND derived", id)
+
+    def remove(self, id: str) -> None:
+        """Take out one memory. The merges that it had a part in are undone, so no other is lost."""
+        while merged_into := self._holder(id):
+            self._unmerge(merged_into)
+        self._unmerge(id)
+        self._delete(id)
+
+    def clear(self) -> None:
+        self.rows("DELETE FROM words WHERE rowid IN (SELECT key FROM memories WHERE namespace = ?)")
+        for table in ("memories", "merged_away", "observed"):
+            self.rows(f"DELETE FROM {table} WHERE namespace = ?")
+        self.rows("DELETE FROM namespaces WHERE key = ?")
 
     def merge(self, text: str, sources: Sequence[str], lasting: bool, *, reflected: bool) -> int:
-        texts = {id: self.text_of(id) or "" for id in sources}
         # A source that already says it keeps its id, which outputs may cite.
-        kept = next((id for id in sources if texts[id] == text), digest(text))
-        while self.text_of(kept) not in (None, text):
-            kept = digest(kept)
-        if self.text_of(kept) is None:
-            self.insert(kept, text)
-        replaced = [id for id in texts if id != kept]
+        kept = next((id for id in sources if self.text_of(id) == text), digest(text))
+        while self.text_of(kept) != text:
+            if self.text_of(kept, or_merged=True) is None:
+                self.insert(kept, text, derived=True)
+            else:
+                kept = digest(kept)
+        replaced = [id for id in dict.fromkeys(sources) if id != kept]
         for id in replaced:
-            self.rows("INSERT OR IGNORE INTO merged_away VALUES (?, ?, ?)", id, digest(texts[id]))
-            self.delete(id)
-        memory = "WHERE namespace = ?1 AND id = ?2"
-        ((earlier,),) = self.rows(f"SELECT sources FROM memories {memory}", kept)
-        cited = json.dumps(list(dict.fromkeys([*json.loads(earlier), *sources])))
-        changes = "sources = ?3, lasting = lasting OR ?4, reflected = reflected OR ?5"
-        self.rows(f"UPDATE memories SET {changes} {memory}", kept, cited, lasting, reflected)
+            moved = f"SELECT namespace, id, text, derived, ?3 FROM memories {_ONE}"
+            self.rows(f"INSERT INTO merged_away {moved}", id, kept)
+            self._delete(id)
+        changes = "lasting = lasting OR ?3, reflected = reflected OR ?4"
+        self.rows(f"UPDATE memories SET {changes} {_ONE}", kept, lasting, reflected)
         return len(replaced)
 
     def search(self, query: str, limit: int) -> list[Memory]:
@@ -96,6 +122,25 @@ class Tenant:
             for id, text, lasting, held in shortlist
         ]
         return sorted(found, key=lambda memory: (-memory.score, memory.id))[:limit]
+
+    def _holder(self, id: str) -> str | None:
+        """The memory that now stands for a merged-away one."""
+        holder = None
+        while found := self.rows(f"SELECT merged_into FROM merged_away {_ONE}", holder or id):
+            holder = found[0][0]
+        return holder
+
+    def _unmerge(self, id: str) -> None:
+        sources = "FROM merged_away WHERE namespace = ? AND merged_into = ?"
+        for source, text, derived in self.rows(f"SELECT id, text, derived {sources}", id):
+            self.insert(source, text, derived=derived)
+        self.rows(f"DELETE {sources}", id)
+        if self.rows(f"SELECT 1 FROM memories {_ONE} AND derived", id):
+            self._delete(id)
+
+    def _delete(self, id: str) -> None:
+        self.rows(f"DELETE FROM words WHERE rowid = (SELECT key FROM memories {_ONE})", id)
+        self.rows(f"DELETE FROM memories {_ONE}", id)
 
     def _rarest_terms(self, query: str) -> dict[str, int]:
         """The query's known terms, rarest first, with the number of memories that hold each."""

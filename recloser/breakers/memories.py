@@ -15,6 +15,16 @@ _WORD = r"[0-9A-Za-z_\u00c0-\u052f]"
 _TOKEN_START = re.compile(rf"(?<!{_WORD})(?<!{_WORD}[-./])(?!(?<=\d,)\d{{3}}\b|(?<=\d:)\d)")
 _TOKEN_END = re.compile(rf"(?![-./]?{_WORD})(?!(?<=\d)(?:,\d{{3}}\b|:\d))")
 
+# Prose is full of short numbers, so such an id counts only within one of these marks.
+_SHORT_NUMBER = re.compile(r"\d{1,4}")
+_DIGITS = re.compile(r"\d+")
+_NUMBERS = r"\d+(?:(?:[,;] ?|,? and )\d+)*"
+_CITATION = re.compile(
+    rf"[\[(【]\^? ?{_NUMBERS} ?[\])】]|#\d+|\"\d+\"|'\d+'|`\d+`|^[ \t]*\d+[ \t\r]*$"
+    rf"|(?<![a-z])(?:(?:id|memory)\"?[ :=]+\d+|(?:ids|memories)\"?[ :=]+{_NUMBERS})",
+    re.IGNORECASE | re.MULTILINE,
+)
+
 _FILLER = frozenset(
     terms(
         "a an and are as at be by for from has have he her his i in is it my of on or s she that "
@@ -48,8 +58,22 @@ def digest(text: str) -> str:
 
 
 def cited_ids(ids: Iterable[str], output_text: str) -> list[str]:
-    """Those ids that stand in the output as whole tokens: "1" is not in "12" or "1.5"."""
-    return [id for id in dict.fromkeys(ids) if id and _stands_in(output_text, id)]
+    """Those ids that stand in the output as whole tokens: "1" is not in "12" or "1.5".
+
+    A short number must also be marked as a citation, or have a line to itself, as each string of
+    a structured output does.
+    """
+    marked = {
+        number[0]
+        for mark in _CITATION.finditer(output_text)
+        for number in _DIGITS.finditer(output_text, *mark.span())
+        if _is_token(output_text, *number.span())
+    }
+    return [
+        id
+        for id in dict.fromkeys(ids)
+        if (id in marked if _SHORT_NUMBER.fullmatch(id) else id and _stands_in(output_text, id))
+    ]
 
 
 def id_mismatch(cited: Collection[str], given: Collection[str]) -> str | Literal[False]:
@@ -71,7 +95,11 @@ def is_grounded(text: str, source: str) -> bool:
 def _stands_in(text: str, id: str) -> bool:
     at = text.find(id)
     while at >= 0:
-        if _TOKEN_START.match(text, at) and _TOKEN_END.match(text, at + len(id)):
+        if _is_token(text, at, at + len(id)):
             return True
         at = text.find(id, at + 1)
     return False
+
+
+def _is_token(text: str, start: int, end: int) -> bool:
+    return bool(_TOKEN_START.match(text, start) and _TOKEN_END.match(text, end))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal, TypeAlias
 
 from recloser.breakers.context import text_of
-from recloser.breakers.memories import digest, is_grounded
+from recloser.breakers.memories import is_grounded
 from recloser.breakers.terms import terms
 from recloser.breakers.values import Frozen
 
@@ -43,10 +43,6 @@ def spoken(transcript: Transcript) -> str:
     texts = [transcript] if isinstance(transcript, str) else _turns(transcript)
     lines = (" ".join(line.split()) for text in texts for line in _NOISE.sub("", text).splitlines())
     return "\n".join(line for line in lines if terms(_SPEAKER.sub("", line)))
-
-
-def transcript_digest(transcript: Transcript) -> str:
-    return digest(spoken(transcript))
 
 
 def observe_skip(transcript: Transcript) -> str | Literal[False]:

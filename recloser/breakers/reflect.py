@@ -4,14 +4,16 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
-from recloser.breakers.memories import Item, id_mismatch, is_grounded
-from recloser.breakers.terms import terms
+from recloser.breakers.memories import Item, id_mismatch
+from recloser.breakers.merges import merge_fault
 from recloser.breakers.values import Frozen
 
 REFLECT_INSTRUCTIONS = (
-    "Merge the memories that say the same thing, and keep the others as they are. For each "
-    "result give its `text`, the `ids` that it came from, and whether it is `lasting`: likely to "
-    "be true and useful a month from now. Use every id exactly once."
+    "Merge the memories that say the same thing in nearly the same words, and copy the others as "
+    "they are. A merged text must keep every key word, number and negation of each of its "
+    "memories, and add none: if in doubt, do not merge. For each result give its `text`, the `ids` "
+    "that it came from, and whether it is `lasting`: likely to be true and useful a month from "
+    "now. Use every id exactly once."
 )
 
 
@@ -43,10 +45,8 @@ def reflect_noop(value: Reflection, batch: MemoryBatch) -> str | Literal[False]:
         return reason
     if not all(result.ids for result in value.results):
         return "missing_ids"
-    # A result takes the place of its sources, so one that has lost their words would erase them.
-    sources = ((texts[id], result.text) for result in value.results for id in result.ids)
-    kept = all(is_grounded(source, text) or not terms(source) for source, text in sources)
-    return False if kept else "lossy_merge"
+    faults = (merge_fault(each.text, [texts[id] for id in each.ids]) for each in value.results)
+    return next(filter(None, faults), False)
 
 
 def reflect_fallback(batch: MemoryBatch) -> Reflection:

@@ -5,7 +5,8 @@ from typing import Any
 
 from temporalio import workflow
 
-from recloser.activities.store import Loaded, Store
+from recloser.activities.store import Loaded
+from recloser.activities.store_upkeep import UpkeepStore
 from recloser.breakers.faults import Outcome
 from recloser.breakers.memories import digest
 from recloser.breakers.observe import (
@@ -25,8 +26,8 @@ from recloser.workflows.guard import Guard
 
 class Observe(Guard[Observations]):
     def __init__(self, name: str, asking: Asking, store: StorePath) -> None:
-        self._check = store_guard(f"{name}.check", store, Store.has_observed, bool)
-        self._save = store_guard(f"{name}.save", store, _save, Loaded)
+        self._check = store_guard(f"{name}.check", store, UpkeepStore.has_observed, bool)
+        self._save = store_guard(f"{name}.save", store, UpkeepStore.apply_observations, Loaded)
         super().__init__(
             name,
             routes=asking.routes(),
@@ -57,12 +58,8 @@ class Observe(Guard[Observations]):
         observed = await super().run(said, key=key)
         # The fallback's memories are kept, but the transcript stays open for a model to read.
         done = digest(said) if observed.source == "route" else None
-        saved = await self._save.run(observed.value.memories, tenant, done, key=key)
+        saved = await self._save.run(tenant, observed.value.memories, done, key=key)
         return joined(observed, {self._check: checked, self: observed, self._save: saved})
-
-
-def _save(store: Store, memories: list[str], tenant: str, done: str | None) -> Loaded:
-    return store.remember([(None, text) for text in memories], tenant, source=done)
 
 
 def _already_observed() -> Result[Observations]:

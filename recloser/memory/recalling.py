@@ -2,12 +2,14 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 from temporalio import activity
 from temporalio.client import Client
 
+from recloser.activities.attempt import Failure
 from recloser.breakers.budget import Budget
 from recloser.breakers.memories import Memory
 from recloser.breakers.receipts import Result
@@ -20,6 +22,7 @@ from recloser.breakers.rewrite import (
     rewrite_skip,
 )
 from recloser.breakers.routes import Activity, Cache, Costless, needs_instance
+from recloser.breakers.spec import described
 from recloser.breakers.terms import terms
 from recloser.breakers.tripping import BreakerPolicy
 from recloser.memory.steps import Asking, carriable, joined, only_argument
@@ -33,6 +36,9 @@ STORE: Literal["store"] = "store"
 # Empty recalls are common, and a new breaker has no history to tell it so. Where 41% are empty,
 # 15 in a row come by chance less than twice in a million.
 _PATIENT = BreakerPolicy(failures=15, failure_rate=0.8)
+
+# The rewrite's search may take this many times as long as the plain one, or these seconds.
+_SLOWER, _LEAST_WAIT = 3, 2.0
 
 
 def rewrite_guard(name: str, asking: Asking) -> Guard[str]:
@@ -109,11 +115,17 @@ def _route(guard: str, search: Search, limit: int) -> Activity[list[Memory]]:
     given = search if isinstance(search, Activity) else Activity(search)  # type: ignore[arg-type]
     if needs_instance(given.fn):
         raise ValueError(f"guard {guard!r}: pass {given.name} as a method of an instance")
-    parameters = inspect.signature(given.fn).parameters
+    taken = [name for name in ("tenant", "limit") if _takes(given.fn, name)]
 
     async def hits(query: str, tenant: str) -> list[Memory]:
+        if tenant and "tenant" not in taken:
+            problem = (
+                f"The search {given.name!r} cannot tell tenants apart, so it serves no call with "
+                "a key. Give it a parameter named `tenant`."
+            )
+            raise Failure("persistent", "no_tenant", message=problem)
         offered = {"tenant": tenant, "limit": limit}
-        options = {name: value for name, value in offered.items() if name in parameters}
+        options = {name: offered[name] for name in taken}
         if given.is_async:
             found = await given.fn(query, **options)
         else:
@@ -122,10 +134,14 @@ def _route(guard: str, search: Search, limit: int) -> Activity[list[Memory]]:
 
     @activity.defn(name=f"{guard}.{given.name}")
     async def search_both(query: str, rewritten: str | None, tenant: str) -> list[Memory]:
+        began = time.monotonic()
         plain = await hits(query, tenant)
         if rewritten is None:
             return plain[:limit]
-        return merge(plain, await hits(rewritten, tenant), limit)
+        second = hits(rewritten, tenant)
+        if plain:
+            second = _or_nothing(second, max(_LEAST_WAIT, _SLOWER * (time.monotonic() - began)))
+        return merge(plain, await second, limit)
 
     return type(given)(
         search_both,
@@ -135,3 +151,23 @@ def _route(guard: str, search: Search, limit: int) -> Activity[list[Memory]]:
         idempotent=given.idempotent,
         max_usd=given.max_usd and 2 * given.max_usd,
     )
+
+
+def _takes(search: Callable[..., Any], option: str) -> bool:
+    try:
+        inspect.signature(search).bind_partial("query", **{option: None})
+    except TypeError:
+        return False
+    return True
+
+
+async def _or_nothing(search: Awaitable[list[Memory]], seconds: float) -> list[Memory]:
+    """The rewrite's hits, or none: however its search ends, the plain hits must be served."""
+    try:
+        return await asyncio.wait_for(search, seconds)
+    except (Exception, asyncio.CancelledError) as error:
+        # A cancellation that is not Temporal's is the relay's: the attempt's time is up.
+        if activity.cancellation_details() is not None:
+            raise
+        activity.logger.warning("The search for a rewrite failed: %s", described(error))
+        return []

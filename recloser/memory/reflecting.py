@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from string import ascii_lowercase
 from typing import Any
 
-from recloser.activities.store import Store
+from recloser.activities.store_upkeep import UpkeepStore
 from recloser.activities.wire import misuse
-from recloser.breakers.memories import Item, Memory, is_grounded
+from recloser.breakers.memories import Item, is_grounded
 from recloser.breakers.receipts import Result
 from recloser.breakers.reflect import (
     REFLECT_INSTRUCTIONS,
@@ -28,7 +28,7 @@ _LARGEST_BATCH = 6000
 class Reflect(Guard[Reflection]):
     def __init__(self, name: str, asking: Asking, store: StorePath) -> None:
         self._load = store_guard(f"{name}.load", store, _load, dict[str, str])
-        self._save = store_guard(f"{name}.save", store, _save, int)
+        self._save = store_guard(f"{name}.save", store, UpkeepStore.apply_reflection, int)
         super().__init__(
             name,
             routes=asking.routes(),
@@ -69,11 +69,10 @@ class Reflect(Guard[Reflection]):
         return joined(answer, steps)
 
 
-def _load(store: Store, tenant: str) -> dict[str, str]:
+def _load(store: UpkeepStore, tenant: str) -> dict[str, str]:
     """Some new memories by id, each with the one most like it, which may be an old one."""
     texts: dict[str, str] = {}
-    # At random, so that a batch that keeps failing does not hold up the rest.
-    for new in store.unreflected(tenant, _MOST_NEW, at_random=True):
+    for new in store.unreflected(tenant, _MOST_NEW):
         others = [hit for hit in store.search(new.text, tenant, limit=2) if hit.id != new.id]
         alike = [hit for hit in others[:1] if is_grounded(hit.text, new.text)]
         for memory in (new, *alike):
@@ -81,8 +80,3 @@ def _load(store: Store, tenant: str) -> dict[str, str]:
                 break
             texts[memory.id] = memory.text
     return texts
-
-
-def _save(store: Store, tenant: str, texts: dict[str, str], merged: Any, settles: bool) -> int:
-    considered = [Memory(id=id, text=text) for id, text in texts.items()]
-    return store.apply_reflection(tenant, considered, merged, settles=settles)

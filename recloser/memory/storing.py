@@ -11,8 +11,11 @@ from temporalio import activity
 
 from recloser.activities.attempt import Failure
 from recloser.activities.store import Store, StoreError
+from recloser.activities.store_upkeep import UpkeepStore
+from recloser.breakers.receipts import Result
 from recloser.breakers.routes import Costless
 from recloser.workflows.guard import Guard
+from recloser.workflows.scope import outside_tasks
 
 T = TypeVar("T")
 StorePath: TypeAlias = str | os.PathLike[str] | None
@@ -21,6 +24,7 @@ STORE_VARIABLE = "RECLOSER_STORE"
 DEFAULT_STORE = ".recloser/memory.sqlite"
 
 _store_at = lru_cache(maxsize=64)(Store)
+_upkeep_at = lru_cache(maxsize=64)(UpkeepStore)
 
 
 def store_path(path: StorePath = None) -> Path:
@@ -43,12 +47,19 @@ def store_failure(error: Exception) -> Failure | None:
     return Failure(error.fault.failure_class, error.fault.reason, message=error.fault.message)
 
 
+class _Bookkeeping(Guard[T]):
+    async def run(self, *args: Any, key: str | None = None) -> Result[T]:
+        # A task's budget that refused this would waste the model's answer, which is paid for.
+        with outside_tasks():
+            return await super().run(*args, key=key)
+
+
 def store_guard(name: str, path: StorePath, work: Callable[..., T], output: type[T]) -> Guard[T]:
     """A guard that runs `work(store, *args)`. With no fallback, it fails if the store does."""
 
     @activity.defn(name=name)
     async def use_store(*args: Any) -> Any:
-        return await asyncio.to_thread(work, open_store(path), *args)
+        return await asyncio.to_thread(work, _upkeep_at(store_path(path)), *args)
 
     route = Costless(use_store, name="store")
-    return Guard(name, routes=[route], output=output, classify=store_failure)
+    return _Bookkeeping(name, routes=[route], output=output, classify=store_failure)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from benchmarks.recall import recall_at_5, xquad
 from recloser.activities import store_file, store_tenant
 from recloser.activities.store import Loaded, Store, StoreError
+from recloser.activities.store_upkeep import UpkeepStore
 
 FIRST_RELEASE = Path(__file__).parents[1] / "fixtures/stores/v1.sqlite"
 DATA = Path(__file__).parents[3] / "shared/data"
@@ -46,7 +47,7 @@ def path(tmp_path):
 
 @pytest.fixture
 def store(path):
-    store = Store(path, timeout=0.05)
+    store = UpkeepStore(path, timeout=0.05)
     store.remember(ROWS)
     return store
 
@@ -76,7 +77,8 @@ def test_the_best_match_comes_first(store):
 
 
 def test_a_missing_store_finds_nothing_and_creates_no_file(path):
-    store = Store(path)
+    store = UpkeepStore(path)
+    assert store.forget(["a"]) == store.forget_all("") == 0
     assert (store.search("card"), store.count(), store.unreflected()) == ([], 0, [])
     assert not store.has_observed("digest")
     assert not path.parent.exists()
@@ -105,13 +107,8 @@ def broken_rows():
 )
 def test_a_failed_load_changes_nothing(store, rows, words):
     with pytest.raises((OSError, ValueError), match=words):
-        store.remember(rows, source="digest")
-    assert (store.count(), store.has_observed("digest")) == (3, False)
-
-
-def test_a_transcript_is_observed_in_its_namespace_only(store):
-    store.remember([], "acme", source="digest")
-    assert (store.has_observed("digest", "acme"), store.has_observed("digest")) == (True, False)
+        store.remember(rows)
+    assert store.count() == 3
 
 
 def test_tenants_share_neither_rows_ids_nor_scores(store):
@@ -142,37 +139,6 @@ def test_common_words_still_rank_when_they_no_longer_select(store, monkeypatch):
     words = ["my pin", "my fee", "my fee", *["my card"] * 7]
     store.remember([(str(n), words[n % 10]) for n in range(200)] + [("both", "fee pin")])
     assert ids(store.search("pin fee"))[0] == "both"
-
-
-def test_a_reflection_replaces_its_sources_once_and_for_all(store):
-    merged = [("A card is lost", ["a", "b"], True)]
-    assert store.apply_reflection("", ["a", "b"], merged) == 2
-    assert store.apply_reflection("", ["a", "b"], merged) == 0
-    assert store.remember(ROWS) == Loaded(unchanged=3)
-    (hit,) = store.search("card")
-    assert (hit.text, store.sources(hit.id)) == ("A card is lost", ["a", "b"])
-    assert (ids(store.unreflected()), store.count()) == (["c"], 2)
-    assert store.remember([("a", "Now it says more")]) == Loaded(added=1)
-
-
-def test_a_promoted_memory_keeps_its_id_and_ranks_higher(store):
-    store.remember([("d", "Lost the card")])
-    store.apply_reflection("", ["c", "d"], [("Lost the card", ["d"], True)])
-    assert ids(store.search("card")) == ["d", "b", "a"]
-    assert ids(store.unreflected()) == ["a", "b"]
-
-
-def test_a_memory_that_changed_during_a_reflection_is_not_lost(store):
-    considered = store.unreflected()
-    store.remember([("a", "The card was found")])
-    assert store.apply_reflection("", considered, [("A card is lost", ["a", "b"], False)]) == 0
-    assert ids(store.unreflected()) == ["b", "a"]
-
-
-def test_a_reflection_that_fails_half_way_changes_nothing(store):
-    with pytest.raises(ValueError, match="Merge 2"):
-        store.apply_reflection("", "ab", [("Lost", ["a", "b"], False), ("More", ["c"], False)])
-    assert (ids(store.unreflected()), store.count()) == (["a", "b", "c"], 3)
 
 
 def test_a_locked_store_is_transient_and_can_still_be_read(store, path):
@@ -256,11 +222,12 @@ def test_processes_and_threads_create_and_fill_one_store_together(path):
 def test_a_store_of_the_first_release_opens(tmp_path, monkeypatch, later):
     monkeypatch.setattr(store_file, "MIGRATIONS", store_file.MIGRATIONS + later)
     copy = shutil.copy(FIRST_RELEASE, tmp_path)
-    store = Store(copy)
+    store = UpkeepStore(copy)
     assert ids(store.search("charged fees")) == ["fees"]
     assert ids(store.search("银行", "acme")) == ids(store.search("cafe", "acme")) == ["note"]
     assert store.has_observed("transcript", "acme")
     assert store.remember([("twin", "Transfers carry no charges.")]) == Loaded(unchanged=1)
+    assert ids(store.sources("fees")) == ["twin"]
     assert sql(copy, "PRAGMA user_version") == [(len(store_file.MIGRATIONS),)]
 
 

@@ -6,7 +6,6 @@ from recloser.breakers.observe import (
     observe_noop,
     observe_skip,
     spoken,
-    transcript_digest,
 )
 
 TEXT = """system: Be kind.
@@ -53,7 +52,7 @@ def test_text_and_messages_read_alike():
         "user: Hello! I moved to Lisbon in May. Can you update my address?\n"
         "assistant: Your address is updated."
     )
-    assert transcript_digest(TEXT) == transcript_digest(MESSAGES) != transcript_digest("Other")
+    assert spoken(MESSAGES) == spoken(TEXT)
 
 
 @pytest.mark.parametrize(

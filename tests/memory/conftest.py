@@ -1,14 +1,15 @@
 import pytest
 
 from recloser import Model
-from recloser.memory import Store, memory_guards
+from recloser.activities.store_upkeep import UpkeepStore
+from recloser.memory import memory_guards
 from tests.fleet import unique
 
 
 @pytest.fixture
 def store(tmp_path, monkeypatch):
     monkeypatch.setenv("RECLOSER_STORE", str(tmp_path / "memory.sqlite"))
-    return Store(tmp_path / "memory.sqlite")
+    return UpkeepStore(tmp_path / "memory.sqlite")
 
 
 @pytest.fixture

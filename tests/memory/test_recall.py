@@ -8,11 +8,11 @@ import pytest
 from temporalio import activity, workflow
 from temporalio.worker import UnsandboxedWorkflowRunner
 
-from recloser import Budget, Failure, Task
+from recloser import Activity, Budget, Failure, Model, Task
 from recloser.breakers.metrics import added
 from recloser.breakers.receipts import verify
 from recloser.memory import Store, memory_guards, storing
-from recloser.testing import answer
+from recloser.testing import answer, silence
 from tests.fleet import unique
 
 QUESTION = "what does Alice drink in the morning?"
@@ -135,6 +135,73 @@ async def test_an_activity_of_ones_own_goes_before_the_store(fleet, serve, provi
     assert (result.route, ids(result), result.value[0].text) == ("own", ["37", "8"], "3 acme")
     result = await fleet.call(recall, "Bob")
     assert (result.route, ids(result), result.degraded) == ("store", ["car"], True)
+
+
+@pytest.mark.parametrize(("trouble", "timeout"), [("raises", 30), ("hangs", 30), ("hangs", 1)])
+async def test_the_plain_hits_outlive_a_failed_search_for_the_rewrite(
+    fleet, serve, provider, trouble, timeout
+):
+    @activity.defn
+    async def own(query: str) -> list[dict]:
+        if query == QUESTION:
+            return [{"id": "plain", "text": "Tea"}]
+        if trouble == "hangs":
+            await asyncio.Event().wait()
+        raise Failure("persistent", "index_gone")
+
+    provider.script("m", "beverage")
+    recall = await serve("recall", search=[Activity(own, timeout=timeout)])
+    result = await fleet.call(recall, QUESTION)
+    assert (ids(result), reasons(result), len(provider.requests())) == (["plain"], [], 1)
+
+
+async def test_a_search_that_cannot_take_the_tenant_serves_no_call_with_a_key(fleet, serve):
+    @activity.defn
+    async def blind(query: str, namespace: str = "") -> list[dict]:
+        return [{"id": "shared", "text": "Of another tenant"}]
+
+    @activity.defn
+    async def open_ended(query: str, **options) -> list[dict]:
+        return [{"id": options["tenant"], "text": "Its own"}]
+
+    recall = await serve("recall", models=[], search=[blind, open_ended])
+    keyed = await fleet.call(recall, "Alice", key="acme")
+    assert (ids(keyed), reasons(keyed)[-1]) == (["acme"], "no_tenant")
+    assert "parameter named `tenant`" in keyed.receipts[-1].message
+    assert ids(await fleet.call(recall, "Alice")) == ["shared"]
+
+
+MODELLED = memory_guards(unique("memory"), models=[Model("fake:m", price=(1, 1))])
+
+
+@workflow.defn
+class RecallWithin:
+    @workflow.run
+    async def run(self, limits: dict[str, int]) -> list[list[str]]:
+        async with Task(Budget(**limits)):
+            if "tokens" in limits:
+                await MODELLED.rewrite.run("what is it that Bob rents these days?")
+            found = await MODELLED.recall.run(QUESTION)
+        return [ids(found), reasons(found)]
+
+
+async def recall_within(fleet, **limits):
+    options = {"workflows": [RecallWithin], "workflow_runner": UnsandboxedWorkflowRunner()}
+    await fleet.worker(MODELLED.recall, **options)
+    return await fleet.run(RecallWithin.run, limits)
+
+
+async def test_a_task_whose_tokens_are_spent_still_finds_the_plain_hits(fleet, provider):
+    provider.script("m", answer("automobile", usage=(9000, 5)))
+    assert await recall_within(fleet, tokens=8000) == [["tea"], ["over_budget"]]
+    assert len(provider.requests()) == 1
+
+
+async def test_a_silent_rewrite_leaves_the_search_time_to_find_the_plain_hits(fleet, provider):
+    provider.script("m", silence())
+    found, [reason] = await recall_within(fleet, time=4)
+    assert found == ["tea"]
+    assert reason in ("timeout", "deadline")
 
 
 GUARDS = memory_guards(unique("memory"))

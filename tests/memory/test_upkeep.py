@@ -3,9 +3,12 @@
 import json
 
 import pytest
+from temporalio import workflow
+from temporalio.worker import UnsandboxedWorkflowRunner
 
-from recloser import Unrecovered
-from recloser.memory import Item, TriageBatch
+from recloser import Budget, Model, Task, Unrecovered
+from recloser.memory import Item, TriageBatch, memory_guards
+from tests.fleet import unique
 
 TRANSCRIPT = [
     {"role": "user", "content": "I moved to Lisbon last May. Can you update my address?"},
@@ -66,7 +69,7 @@ def merging_all(request):
 
 async def test_a_new_memory_is_merged_with_an_old_one_like_it(fleet, serve, store, provider):
     store.remember([("old", "Lives in Lisbon"), ("other", "Allergic to nuts")])
-    store.apply_reflection("", ["old", "other"], [])
+    store.apply_reflection("", {"old": "Lives in Lisbon", "other": "Allergic to nuts"}, [])
     store.remember([("new", "She lives in Lisbon now")])
     provider.script("m", merging_all)
     reflect = await serve("reflect")
@@ -84,6 +87,35 @@ async def test_a_failed_reflection_merges_only_duplicates_and_marks_nothing(
     result = await fleet.call(await serve("reflect"))
     assert (result.source, reasons(result)) == ("fallback", ["invented_ids"] * 2)
     assert [memory.id for memory in store.unreflected()] == ["1", "3"]
+
+
+async def test_a_merge_that_would_erase_a_fact_changes_nothing(fleet, serve, store, provider):
+    store.remember([("1", FACT), ("2", "The user lives in Porto")])
+    provider.script("m", merging_all)
+    assert set(reasons(await fleet.call(await serve("reflect")))) == {"lossy_merge"}
+    assert [memory.id for memory in store.unreflected()] == ["1", "2"]
+
+
+GUARDS = memory_guards(unique("memory"), models=[Model("fake:m", price=(1, 1))])
+
+
+@workflow.defn
+class Upkeep:
+    @workflow.run
+    async def run(self) -> list[str]:
+        async with Task(Budget(attempts=1)):
+            observed = await GUARDS.observe.run(TRANSCRIPT)
+        async with Task(Budget(attempts=1)):
+            reflected = await GUARDS.reflect.run()
+        return [observed.source, reflected.source]
+
+
+async def test_an_answer_that_took_the_last_of_the_budget_is_still_saved(fleet, store, provider):
+    store.remember([("old", "Lives in Lisbon")])
+    provider.script("m", json.dumps({"memories": [FACT]}), merging_all)
+    await fleet.worker(*GUARDS, workflows=[Upkeep], workflow_runner=UnsandboxedWorkflowRunner())
+    assert await fleet.run(Upkeep.run) == ["route", "route"]
+    assert (texts(store), store.unreflected()) == ([FACT], [])
 
 
 async def test_a_batch_is_bounded_and_a_stuck_one_does_not_hold_up_the_rest(fleet, serve, store):
