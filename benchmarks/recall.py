@@ -6,8 +6,8 @@ store      the store alone: recall@5, and search times among --memories (100,000
 xquad      recall@5 through `recloser remember` and `recloser run`, and that run's scorecard
 banking77  every test message as a query, through the same commands
 
-The last two take --sample N questions, and run --guard with the RECLOSER_MEMORY_MODEL that is
-set, if any. They use an embedded Temporal server of their own.
+Each takes --sample N questions. The last two run --guard with the RECLOSER_MEMORY_MODEL that is
+set, if any, and use an embedded Temporal server of their own.
 
 DATA holds xquad/ (Artetxe, Ruder and Yogatama 2019; CC BY-SA 4.0) and banking77/ (Casanueva et
 al. 2020, PolyAI; CC BY 4.0).
@@ -66,9 +66,10 @@ def latency(store: Store, queries: list[str]) -> str:
     return f"median {median:.1f} ms, p95 {p95:.1f} ms; {found} of {len(queries)} found something"
 
 
-def measure_store(store: Store, data: Path, memories: int) -> None:
+def measure_store(store: Store, data: Path, memories: int, size: int | None) -> None:
     passages, questions = xquad(data)
     messages, queries = banking77(data, "train"), banking77(data, "test")
+    questions, queries = sample(questions, size), sample(queries, size)
     store.remember(passages.items(), "xquad")
     print(f"recall@5 on xquad: {recall_at_5(store, questions, 'xquad'):.3f}")
 
@@ -155,7 +156,8 @@ def main() -> None:
             parser.error(f"{options.data} has no folder {folder}")
     with tempfile.TemporaryDirectory() as scratch:
         if options.part == "store":
-            measure_store(Store(Path(scratch) / "recall.sqlite"), options.data, options.memories)
+            store = Store(Path(scratch) / "recall.sqlite")
+            measure_store(store, options.data, options.memories, options.sample)
         else:
             measure = measure_xquad if options.part == "xquad" else measure_banking77
             measure(Path(scratch), options.data, options.guard, options.sample)
