@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from recloser.activities.alerts import Webhook
     from recloser.activities.attempt import Failure, call_id, charge
+    from recloser.activities.webhook import Webhook
     from recloser.breakers.budget import Budget
     from recloser.breakers.incidents import Alert
     from recloser.breakers.receipts import Receipt, Result
@@ -41,7 +41,7 @@ __all__ = [
 
 # Names load on first use, so that `recloser --help` need not wait for Temporal's SDK.
 _HOMES = {
-    "activities.alerts": ("Webhook",),
+    "activities.webhook": ("Webhook",),
     "activities.attempt": ("Failure", "call_id", "charge"),
     "breakers.budget": ("Budget",),
     "breakers.incidents": ("Alert",),

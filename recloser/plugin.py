@@ -21,11 +21,12 @@ from temporalio.worker import (
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from recloser import control
-from recloser.activities.alerts import Sink, Subscriber, Webhook
+from recloser.activities.alerts import Sink, Subscriber
 from recloser.activities.desk import Desk
 from recloser.activities.interceptor import RelayInterceptor
 from recloser.activities.models import Models
 from recloser.activities.relay import Relay
+from recloser.activities.webhook import Webhook
 from recloser.breakers.names import ALERT_QUEUE, CONTROL_QUEUE
 from recloser.breakers.routes import Activity, needs_instance, temporal_definition
 from recloser.workflows.call import CallWorkflow, VersionedCallWorkflow

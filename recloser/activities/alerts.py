@@ -1,17 +1,12 @@
 """Delivers alerts: to the log always, and to the user's webhooks and activities."""
 
 import asyncio
-import html
 import inspect
-import json
 import logging
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
-from urllib.parse import urlsplit
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 from temporalio import activity
 from temporalio.api.enums.v1 import TaskQueueType
@@ -21,6 +16,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError, RPCStatusCode
 
 from recloser.activities.remote import RPC_TIMEOUT, signal_with_start
+from recloser.activities.webhook import DELIVERY_SECONDS
 from recloser.breakers import names
 from recloser.breakers.incidents import Alert
 from recloser.breakers.outbox import EVERYONE, LOG, Outbox, Round
@@ -29,56 +25,13 @@ from recloser.breakers.status import Identity
 
 logger = logging.getLogger("recloser.alerts")
 
-_DELIVERY_SECONDS = 10.0
 _ROUND_SECONDS = 2.0
 # How often an alert is handed back, for a worker that knows its guard to take.
 _HAND_BACKS = 30
-_SLACK_BLOCK = 2900
-
-
-@dataclass(frozen=True)
-class Webhook:
-    """Posts each alert as JSON. A Slack URL gets Slack's format, unless `format` says otherwise."""
-
-    url: str = field(repr=False)  # it is a secret
-    format: Literal["json", "slack"] | None = None
-
-    def __post_init__(self) -> None:
-        parts = urlsplit(self.url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
-            raise ValueError("an alert webhook needs an http or https URL, with no user name in it")
-        if self.format not in (None, "json", "slack"):
-            raise ValueError(f'a webhook\'s format is "json" or "slack", not {self.format!r}')
-
-    def __call__(self, alert: Alert) -> None:
-        is_slack = urlsplit(self.url).hostname == "hooks.slack.com"
-        as_slack = self.format == "slack" or (self.format is None and is_slack)
-        request = urllib.request.Request(
-            self.url,
-            json.dumps(_for_slack(alert) if as_slack else alert.to_wire()).encode(),
-            {"Content-Type": "application/json", "Idempotency-Key": alert.id},
-        )
-        # Unlike httpx, urllib does not log the URL. Its errors may quote it, so they are replaced.
-        try:
-            urllib.request.urlopen(request, timeout=_DELIVERY_SECONDS).close()
-        except urllib.error.HTTPError as error:
-            raise ConnectionError(f"the webhook answered {error.code}") from None
-        except Exception as error:
-            raise ConnectionError(f"the webhook failed with {type(error).__name__}") from None
+_REJECTED_AFTER = 300.0
 
 
 Sink: TypeAlias = Callable[[Any], Any]
-
-
-def _for_slack(alert: Alert) -> dict[str, Any]:
-    # Plain-text blocks, so that a provider's words can neither link nor mention anyone.
-    text = html.escape(alert.text, quote=False)
-    pieces = [text[at : at + _SLACK_BLOCK] for at in range(0, len(text), _SLACK_BLOCK)][:40]
-    blocks: list[dict[str, Any]] = [
-        {"type": "section", "text": {"type": "plain_text", "text": piece}} for piece in pieces
-    ]
-    blocks.append({"type": "context", "elements": [{"type": "plain_text", "text": alert.id}]})
-    return {"text": text[:_SLACK_BLOCK], "mrkdwn": False, "blocks": blocks}
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,17 +92,20 @@ async def _anyone_has_sinks() -> bool:
 
 
 async def _send_in_order(sink: Sink, alerts: list[Alert]) -> list[Alert]:
-    """The alerts that the sink took. An end must not overtake its beginning."""
-    last_start = time.monotonic() + _ROUND_SECONDS
+    """The alerts that the sink is done with. An end must not overtake its beginning."""
+    done, last_start = 0, time.monotonic() + _ROUND_SECONDS
     for at, alert in enumerate(alerts):
-        if time.monotonic() > last_start:
-            return alerts[:at]
         try:
             await _send(sink, alert)
+            done = at + 1
         except Exception as error:
             logger.warning("Alert %s is not delivered yet: %s", alert.id, described(error))
-            return alerts[:at]
-    return alerts
+            # A sink that has failed on this one for long, but takes the next, has rejected it.
+            if time.time() < alert.at + _REJECTED_AFTER:
+                break
+        if time.monotonic() > last_start:
+            break
+    return alerts[:done]
 
 
 async def _send(sink: Sink, alert: Alert) -> None:
@@ -158,7 +114,7 @@ async def _send(sink: Sink, alert: Alert) -> None:
     argument: Any = alert
     if wanted not in (Any, Alert):
         argument = alert.text if wanted is str else adapter(wanted).validate_python(alert.to_wire())
-    async with asyncio.timeout(_DELIVERY_SECONDS + 1):
+    async with asyncio.timeout(DELIVERY_SECONDS + 1):
         result = await asyncio.to_thread(sink, argument)
         if inspect.isawaitable(result):
             await result

@@ -19,6 +19,7 @@ from recloser.breakers.values import LONGEST, Frozen
 from recloser.breakers.waves import Waiter, Waves
 
 _KEPT_SENDERS = 500
+_STREAK_KEPT = 29 * 86400.0
 
 
 class Batch(Frozen):
@@ -131,9 +132,13 @@ class BreakerBook(Book):
 
     @property
     def holds_nothing_of_note(self) -> bool:
-        # A streak counts however slowly it comes.
-        busy = self.breaker.evidence.streak or self.waves.waiters or self.grouping.waiting
-        return super().holds_nothing_of_note and not busy
+        return super().holds_nothing_of_note and not (self.waves.waiters or self.grouping.waiting)
+
+    @property
+    def retires_at(self) -> float | None:
+        idle = super().retires_at
+        # A streak counts however slowly it comes, but an abandoned key must not stay for ever.
+        return idle + _STREAK_KEPT if idle is not None and self.breaker.evidence.streak else idle
 
     def take(self, batch: BreakerBatch, now: float) -> Self:
         book = self._accepting(batch, now)

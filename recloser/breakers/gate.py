@@ -124,11 +124,10 @@ class Gate(Frozen):
 def _cause(name: str, counts: Counts, thresholds: Thresholds) -> Fault:
     reading = read(name, counts, thresholds)
     style = ".1%" if METRICS[name].is_rate else ".4g"
-    value = "unbounded" if reading.value is None else f"{reading.value:{style}}"
     return Fault(
         outcome=Outcome.REFUSED,
         failure_class=FailureClass.PERSISTENT,
         reason=name,
-        message=f"{value} over {reading.samples} samples, "
+        message=f"{reading.value:{style}} over {reading.samples} samples, "
         f"where red begins at {thresholds[1]:{style}}",
     )

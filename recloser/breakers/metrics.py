@@ -77,17 +77,7 @@ def read(name: str, counts: Counts, thresholds: Thresholds | None = None) -> Rea
     if value is not None and samples >= FEWEST_SAMPLES and thresholds is not None:
         yellow, red = (metric.reaches(value, threshold) for threshold in thresholds)
         status = "red" if red else "yellow" if yellow else "green"
-    elif thresholds is not None and _is_past_saving(metric, counts, thresholds):
-        status = "red"
     return Reading(value=value, status=status, samples=round(samples), thresholds=thresholds)
-
-
-def _is_past_saving(metric: Metric, counts: Counts, thresholds: Thresholds) -> bool:
-    """Much spent on few outcomes is the worst waste: it is red even if enough now came for free."""
-    spent = counts.get(metric.numerator, 0)
-    return (
-        not metric.is_rate and spent > 0 and metric.reaches(spent / FEWEST_SAMPLES, thresholds[1])
-    )
 
 
 def read_all(counts: Counts, thresholds: Mapping[str, Thresholds]) -> dict[str, Reading]:
@@ -100,7 +90,7 @@ def confidently_red(name: str, counts: Counts, thresholds: Thresholds) -> bool |
     """True if the metric is surely red, False if it surely is not, None if it is too soon."""
     metric, reading = METRICS[name], read(name, counts, thresholds)
     if reading.value is None or reading.samples < FEWEST_SAMPLES:
-        return True if reading.status == "red" else None
+        return None
     bounds = (reading.value, reading.value)
     if metric.is_rate:
         bounds = wilson(counts.get(metric.numerator, 0), reading.samples, _Z_95)

@@ -52,8 +52,10 @@ async def attempt(
         report, stale = failure_in(error.cause) or (_unreported(error, ticket), None)
         return Parcel(report), stale
     payload = workflow.payload_converter().to_payload(raw)
+    if parcel := Parcel.unpack(payload):
+        return parcel, None
     unguarded = Report(source="route", route=route.name, cost=ticket.reserved, note=UNGUARDED)
-    return Parcel.unpack(payload) or Parcel(unguarded, payload), None
+    return Parcel(unguarded, payload), None
 
 
 def unguarded_warning(route: RoutePlan) -> str:

@@ -83,9 +83,7 @@ class Caller:
 
     async def _attempt(self) -> Parcel:
         route, args, most_tokens = self.call.route, list(self.args), self.call.route.max_tokens
-        # A summary costs money, so none is made for an attempt that is sure to be refused.
-        empty = self.call.but(input_bytes=0)
-        if route.is_model and not recovery.over_budget(empty, self.scope.ledgers, workflow.time()):
+        if route.is_model and self.scope.tasks and not self._is_sure_to_be_refused():
             args[0], most_tokens = await self.scope.fitted(args[0], route)
         size = size_of(self.spec.name, "the argument", args, self.call.plan.largest_payload)
         self.call = self.call.but(input_bytes=size)
@@ -122,6 +120,11 @@ class Caller:
         if parcel.report.source == "route":
             self.call = recovery.charged(self.call, parcel.report.cost)
         return parcel
+
+    def _is_sure_to_be_refused(self) -> bool:
+        """Then no summary is made, since that costs money."""
+        least = self.call.but(input_bytes=0)
+        return recovery.over_budget(least, self.scope.ledgers, workflow.time()) is not None
 
     async def _room(self) -> Fault | None:
         """Wait while only other calls' reservations are in the way."""

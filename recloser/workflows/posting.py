@@ -13,7 +13,8 @@ from recloser.breakers.outbox import EVERYONE, Outbox, Round, Served
 from recloser.breakers.status import Identity
 
 # A worker that does not serve the guard hands its alert back, for another to take.
-_AT_ONCE = RetryPolicy(initial_interval=timedelta(seconds=0.1), backoff_coefficient=1)
+_HANDED_BACK = RetryPolicy(timedelta(seconds=0.1), backoff_coefficient=1, maximum_attempts=32)
+_TWICE = RetryPolicy(maximum_attempts=2)
 
 
 async def post(outbox: Outbox) -> Served:
@@ -40,14 +41,14 @@ async def forward(outbox: Outbox, identity: Identity) -> Served:
 
 
 async def _run(activity: str, queue: str, summary: str, *args: Any) -> Any:
+    is_for_sinks = queue == names.ALERT_QUEUE
     return await workflow.execute_activity(
         activity,
         args=args,
         task_queue=queue,
         summary=summary,
         # The server remembers a queue's workers for minutes after they have gone.
-        schedule_to_start_timeout=timedelta(seconds=5) if queue == names.ALERT_QUEUE else None,
+        schedule_to_start_timeout=timedelta(seconds=5) if is_for_sinks else None,
         start_to_close_timeout=timedelta(seconds=15),
-        schedule_to_close_timeout=timedelta(minutes=2),
-        retry_policy=_AT_ONCE,
+        retry_policy=_HANDED_BACK if is_for_sinks else _TWICE,
     )

@@ -117,6 +117,25 @@ async def test_a_dead_sink_holds_up_nothing_and_gets_its_alerts_in_order(fleet, 
     assert mended == [alert.text for alert in healthy]
 
 
+async def test_an_alert_that_a_sink_keeps_rejecting_does_not_block_later_ones(
+    fleet, provider, monkeypatch
+):
+    monkeypatch.setattr("recloser.activities.alerts._REJECTED_AFTER", 0)
+    provider.script("a", BROKE)
+    guard, taken = lone(), []
+
+    def choosy(alert: Alert) -> None:
+        if alert.kind == "opened":
+            raise ValueError("too long")
+        taken.append(alert.kind)
+
+    await fleet.worker(guard, alerts=choosy)
+    await fleet.call(guard, "x")
+    await fleet.status(f"{guard.name}@fake:a", state="open")
+    await fleet.breakers.reset(f"{guard.name}@fake:a")
+    assert await until(lambda: taken) == ["closed"]
+
+
 async def test_a_worker_with_no_sinks_leaves_alerts_to_one_that_has(fleet, provider):
     provider.script("a", BROKE)
     guards, received = [lone() for _ in range(8)], []

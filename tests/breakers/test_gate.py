@@ -35,18 +35,9 @@ def test_a_metric_takes_its_colour_from_its_thresholds(metric, counts, status):
     assert read(metric, counts).status == status
 
 
-@pytest.mark.parametrize(
-    ("counts", "status"),
-    [
-        ({"model_usd": 5000, "useful": 3}, "red"),
-        ({"model_usd": 5000}, "red"),
-        ({"model_usd": 15, "useful": 3}, "insufficient_data"),
-    ],
-)
-def test_few_outcomes_are_red_only_if_twenty_could_not_make_up_for_the_spending(counts, status):
-    critical = {"cost_per_useful_outcome": (0.5, 1)}
-    assert read_all(counts, critical)["cost_per_useful_outcome"].status == status
-    assert (Gate().record(0, counts, critical, 0).state == "open") == (status == "red")
+def test_spending_whose_tasks_have_not_ended_yet_opens_no_gate():
+    critical = {"cost_per_useful_outcome": (0.03, 0.05)}
+    assert Gate().record(0, {"model_usd": 2}, critical, 0).state == "closed"
 
 
 def test_outcomes_that_an_open_gates_fallbacks_earned_are_no_evidence_for_it():

@@ -199,6 +199,15 @@ def test_a_success_that_waited_in_a_batch_does_not_end_a_later_streak():
     assert bench.report("server_error") == "open"
 
 
+def test_a_streak_keeps_an_idle_breaker_from_retiring_for_a_month():
+    bench = Bench()
+    days = []
+    for reason in (None, "server_error"):
+        bench.report(reason)
+        days.append((bench.book.retires_at - bench.now) / 86400)
+    assert days == [1, 30]
+
+
 def test_a_resent_batch_counts_once():
     bench = Bench()
     batch = bench.batch(totals=Totals(ok=7))
