@@ -6,62 +6,81 @@ import logging
 import statistics
 import time
 import uuid
+from typing import NamedTuple
 
 from temporalio.worker import Worker
 
 from benchmarks.metered import MeteredServer, in_flight
-from benchmarks.overhead_app import Guarded, Plain, echo, healthy, stopped
+from benchmarks.overhead_app import Guarded, InTask, healthy, stopped
+from benchmarks.plain_app import Plain, echo
 from recloser import Breakers, RecloserPlugin
 
-KINDS = ("plain", "healthy", "open")
+
+class Traffic(NamedTuple):
+    label: str
+    workflows: int
+    calls_each: int
+    at_once: int
+    kinds: tuple[str, ...]
+    pause: float = 0.0
 
 
-async def measure(
-    server: MeteredServer, kind: str, calls: int, each: int, at_once: int
-) -> tuple[float, float]:
+TRAFFIC = (
+    Traffic(
+        "10 calls a workflow, 10 at once", 50, 10, 10, ("plain", "healthy", "in a task", "open")
+    ),
+    Traffic("1 call a workflow, 10 at once", 200, 1, 10, ("plain", "healthy", "open")),
+    Traffic("1 call a workflow, 2 a second", 16, 1, 1, ("plain", "healthy"), pause=0.5),
+)
+
+
+async def measure(server: MeteredServer, kind: str, traffic: Traffic) -> tuple[float, float]:
     """Seconds and server writes a call. The writes include the worker's last batches."""
     guard, queue = stopped if kind == "open" else healthy, uuid.uuid4().hex
-    # Both sides get the plugin's converter and sandbox, so only guarding differs.
-    client = await server.connect(plugins=[RecloserPlugin([] if kind == "plain" else [guard])])
+    flow = {"plain": Plain, "in a task": InTask}.get(kind, Guarded)
+    args = [traffic.calls_each] if flow is Plain else [guard.name, [None] * traffic.calls_each]
+    client = await server.connect(plugins=[] if flow is Plain else [RecloserPlugin([guard])])
+    waits: list[float] = []
 
     async def run(_: int) -> None:
-        flow, args = (Plain, [each]) if kind == "plain" else (Guarded, [guard.name, [None] * each])
+        began = time.perf_counter()
         await client.execute_workflow(
             flow.__name__, args=args, id=uuid.uuid4().hex, task_queue=queue
         )
+        waits.append(time.perf_counter() - began)
+        await asyncio.sleep(traffic.pause)
 
-    async with Worker(client, task_queue=queue, workflows=[Plain, Guarded], activities=[echo]):
+    async with Worker(client, task_queue=queue, workflows=[flow], activities=[echo]):
         if kind == "open":
             await Breakers(client).lock_out(f"{stopped.name}@echo")
-        await in_flight(2 * at_once, at_once, run)
+        await in_flight(traffic.at_once, traffic.at_once, run)
         before = await server.writes()
-        began = time.perf_counter()
-        await in_flight(calls // each, at_once, run)
-        seconds = time.perf_counter() - began
-    return seconds / calls, (await server.writes() - before) / calls
+        waits.clear()
+        await in_flight(traffic.workflows, traffic.at_once, run)
+    calls = traffic.workflows * traffic.calls_each
+    return sum(waits) / calls, (await server.writes() - before) / calls
 
 
-async def main(rounds: int, calls: int) -> None:
-    print(
-        "| Calls a workflow | In flight | Call | ms | Time ratio (range) | Writes | Write ratio |"
-    )
-    print("|---|---|---|---|---|---|---|")
-    for each, at_once in ((10, 10), (1, 10)):
-        runs: dict[str, list[tuple[float, float]]] = {kind: [] for kind in KINDS}
+async def main(rounds: int) -> None:
+    print("| Traffic | Call | ms | Time ratio (range) | Writes | Write ratio |")
+    print("|---|---|---|---|---|---|")
+    for traffic in TRAFFIC:
+        kinds = traffic.kinds
+        runs: dict[str, list[tuple[float, float]]] = {kind: [] for kind in kinds}
         async with MeteredServer() as server:
             for number in range(rounds):
-                for kind in KINDS[number % 3 :] + KINDS[: number % 3]:
-                    size = calls if each > 1 else calls // 2
-                    runs[kind].append(await measure(server, kind, size, each, at_once))
-        for kind in KINDS:
+                first = number % len(kinds)
+                for kind in kinds[first:] + kinds[:first]:
+                    runs[kind].append(await measure(server, kind, traffic))
+        for kind in kinds:
             seconds, writes = (statistics.median(each) for each in zip(*runs[kind], strict=True))
             pairs = list(zip(runs[kind], runs["plain"], strict=True))
             times = [ours[0] / plain[0] for ours, plain in pairs]
             write_ratio = statistics.median(ours[1] / plain[1] for ours, plain in pairs)
             print(
-                f"| {each} | {at_once} | {kind} | {seconds * 1000:.1f} "
+                f"| {traffic.label} | {kind} | {seconds * 1000:.0f} "
                 f"| {statistics.median(times):.2f} ({min(times):.2f} to {max(times):.2f}) "
-                f"| {writes:.2f} | {write_ratio:.3f} |",
+                f"| {writes:.2f} | {write_ratio:.2f} |",
                 flush=True,
             )
 
@@ -69,7 +88,5 @@ async def main(rounds: int, calls: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--calls", type=int, default=600)
-    options = parser.parse_args()
     logging.disable(logging.WARNING)
-    asyncio.run(main(options.rounds, options.calls))
+    asyncio.run(main(parser.parse_args().rounds))

@@ -1,20 +1,17 @@
 """The workflows that the benchmarks time. Temporal's sandbox imports this module for each run."""
 
-from datetime import timedelta
 from random import Random
 
 from temporalio import activity, workflow
 from temporalio.exceptions import ApplicationError
 
-from recloser import Guard
+from recloser import Budget, Guard, Task
+
+with workflow.unsafe.imports_passed_through():
+    from benchmarks.plain_app import echo
 
 NOOP_SHARE = 0.15
 _CHANCE = Random(0)
-
-
-@activity.defn
-async def echo(text: str) -> str:
-    return text
 
 
 @activity.defn
@@ -39,18 +36,16 @@ class Guarded:
 
 
 @workflow.defn
+class InTask(Guarded):
+    @workflow.run
+    async def run(self, guard: str, keys: list[str | None]) -> None:
+        async with Task(Budget(usd=1, time=600)):
+            await super().run(guard, keys)
+
+
+@workflow.defn
 class Refusals:
     @workflow.run
     async def run(self, calls: int) -> int:
         results = [await noisy.run("text") for _ in range(calls)]
         return sum(result.spent.attempts == 0 for result in results)
-
-
-@workflow.defn
-class Plain:
-    @workflow.run
-    async def run(self, calls: int) -> None:
-        for _ in range(calls):
-            await workflow.execute_activity(
-                echo, "text", start_to_close_timeout=timedelta(seconds=60)
-            )

@@ -45,11 +45,13 @@ async def measure_throughput(client: Client, relays: int, rate: int, seconds: in
             counted = Counter(ok=status.totals.ok, noops=status.totals.noops)
         await asyncio.sleep(_TICK)
     lag = time.monotonic() - ended
+    if counted != sent:
+        raise SystemExit(f"The relays sent {dict(sent)}, but the breaker counted {dict(counted)}")
     sizes = await _carried_over(client)
     return (
         f"One breaker: {sent.total():,} outcomes from {relays} relays in {ended - began:.1f} s "
-        f"({sent.total() / (ended - began):,.0f} a second); counted {counted.total():,}, "
-        f"{'exactly' if counted == sent else 'WRONGLY'}, {lag:.2f} s after the last; "
+        f"({sent.total() / (ended - began):,.0f} a second); all counted exactly "
+        f"{lag:.2f} s after the last; "
         f"its state was at most {max(sizes) / 1000:.1f} KB over {len(sizes)} runs"
     )
 
