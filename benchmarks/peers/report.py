@@ -17,6 +17,7 @@ from benchmarks.peers.trial import Figures
 Results = Mapping[Cell, Figures]
 
 _BEGIN, _END = "<!-- table begins -->", "<!-- table ends -->"
+_PLOT = "![Wasted requests and wrongly refused calls on four workers](images/peers.png)"
 _PACKAGES = ("temporalio", "tenacity", "pybreaker", "litellm", "pydantic-ai-slim")
 
 
@@ -69,7 +70,7 @@ def rewrite(page: Path, table: str) -> None:
     _, found, after = rest.partition(_END)
     if not found:
         raise SystemExit(f"{page} lacks the markers {_BEGIN} and {_END}")
-    page.write_text(f"{before}{_BEGIN}\n{table}\n{_END}{after}", encoding="utf-8")
+    page.write_text(f"{before}{_BEGIN}\n{_PLOT}\n\n{table}\n{_END}{after}", encoding="utf-8")
 
 
 def plot(matrix: Matrix, results: Results, path: Path) -> None:
