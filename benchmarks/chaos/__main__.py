@@ -3,11 +3,10 @@
 import argparse
 import asyncio
 import shutil
-import sqlite3
 import tempfile
 import textwrap
 import time
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 from temporalio.runtime import Runtime, TelemetryConfig
@@ -30,7 +29,7 @@ async def run(form: Form, seed: int, folder: Path) -> list[Finding]:
     weather = Weather(seed, record)
     async with AsyncExitStack() as stack:
         provider = stack.enter_context(weather.provider())
-        server = await stack.enter_async_context(LocalServer(database=await _database(folder)))
+        server = await stack.enter_async_context(LocalServer(database=folder / "temporal.db"))
         client = await server.connect(plugins=[RecloserPlugin()])
         breakers = Breakers(client)
         fleet = Fleet(server.address, provider.env("chaos"), folder, record)
@@ -57,16 +56,6 @@ async def run(form: Form, seed: int, folder: Path) -> list[Finding]:
             await checks.nothing_wedged(client),
             await counts.counts_held(record, breakers),
         ]
-
-
-async def _database(folder: Path) -> Path:
-    """With SQLite's default journal, the server spends the run waiting for the disk."""
-    path = folder / "temporal.db"
-    async with LocalServer(database=path):
-        pass
-    with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA journal_mode = WAL")
-    return path
 
 
 def main() -> None:

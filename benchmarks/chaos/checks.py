@@ -15,8 +15,8 @@ from recloser.breakers.names import BREAKER_WORKFLOW, SCORECARD_WORKFLOW
 
 _ROUNDING = 1e-9
 _LISTING_TRIES = 10
-# A workflow's clock stands still during a workflow task, which Temporal gives this long.
-_WORKFLOW_TASK_SECONDS = 10.0
+# From the server's handing out an attempt to its request's arrival, on a machine this busy.
+_TRANSIT_SECONDS = 2.0
 
 
 class Finding(NamedTuple):
@@ -83,7 +83,7 @@ def deadlines_held(record: Record) -> Finding:
     problems = [
         f"{id} made a request {seconds:.1f} s after its deadline"
         for id, seconds in late.items()
-        if seconds > _WORKFLOW_TASK_SECONDS
+        if seconds > _TRANSIT_SECONDS
     ]
     evidence = (
         f"{sum(seconds > 0 for seconds in late.values())} tasks made a request after their "

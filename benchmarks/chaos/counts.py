@@ -39,10 +39,8 @@ async def counts_held(record: Record, breakers: Breakers) -> Finding:
                 own = [each for each in requests if each.model == model]
                 counts.append(_count(name, counted, list(_ends(own)), BREAKER_DELAY, record))
         card = cards.get(guard, {})
-        # A workflow task that is tried again on another worker counts its calls there again.
-        calls = {
-            (c.worker, c.call): (c.worker, c.at) for c in reversed(record.calls) if c.guard == guard
-        }
+        # A retried workflow task ends its calls again, and each must count once.
+        calls = {c.call: (c.worker, c.at) for c in record.calls if c.guard == guard}
         for name, events in (("model_attempts", _ends(requests)), ("calls", calls.values())):
             counted = round(card.get(name, 0))
             counts.append(_count(f"{guard} {name}", counted, list(events), SCORECARD_DELAY, record))
@@ -58,7 +56,7 @@ async def counts_held(record: Record, breakers: Breakers) -> Finding:
         f"where the bound is {each.at_risk}"
         for each in counts
     ]
-    evidence = "\n".join([*lines, f"{twice} calls ended on two workers, and may count twice"])
+    evidence = "\n".join([*lines, f"{twice} calls ended on two workers"])
     return Finding("Counts lost in crashes stay inside the bound", evidence, problems)
 
 

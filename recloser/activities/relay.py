@@ -60,7 +60,7 @@ class Relay:
         self, ticket: Ticket, input: ExecuteActivityInput, execute: Execute
     ) -> RawValue:
         info = activity.info()
-        queued = max(0.0, (info.started_time - info.scheduled_time).total_seconds())
+        queued = max(0.0, info.started_time.timestamp() - ticket.issued)
         ends = time.monotonic() + ticket.allowance - queued
         served = self.served(ticket.guard)
         is_model = info.activity_type == names.MODEL_ACTIVITY

@@ -104,7 +104,9 @@ class Watch:
         """Wait briefly for a new view, if this one is too old."""
         self.refresh(min(older_than, 1.0))
         if self._reading is not None and self.age > older_than:
-            left = self._asked_at + _LONGEST_LOOK - time.monotonic()
+            # With no view at all, going on would ignore a lock-out.
+            longest = RPC_TIMEOUT.total_seconds() if self.age == math.inf else _LONGEST_LOOK
+            left = self._asked_at + longest - time.monotonic()
             await asyncio.wait([self._reading], timeout=max(0.0, min(left, patience)))
 
     async def _read(self) -> None:

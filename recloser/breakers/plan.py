@@ -92,7 +92,8 @@ class Ticket(Frozen):
     route: str
     call: str
     key: str | None = None
-    # Seconds from scheduling, so that no two clocks are compared.
+    # The attempt may take `allowance` seconds from `issued`, which is the server's time.
+    issued: float
     allowance: float
     # No relay has checked this call's skip rule, cache and gate yet.
     first: bool = False

@@ -175,6 +175,8 @@ class LocalServer:
             arguments += ["--search-attribute", f"{name}=Keyword"]
         if self._database:
             arguments += ["--db-filename", str(self._database)]
+            # The default journal writes megabytes for each workflow.
+            arguments += ["--sqlite-pragma", "journal_mode=WAL"]
         if not self.ui_url:
             arguments.append("--headless")
         elif _NO_NEWS.encode() in _help(binary):  # older CLIs reject the flag

@@ -197,7 +197,8 @@ def _record(caller: Caller, answer: _Answer | None) -> CallRecord:
             source=record.source or "none",
             key=caller.key,
             spared=tuple(caller.spared),
-        )
+        ),
+        caller.id,
     )
     if record.receipts and record.source != "skip":
         caller.run.journal.called(record, is_trouble=is_trouble(record, call.plan.role))

@@ -97,6 +97,7 @@ class Caller:
             route=route.name,
             call=self.id,
             key=self.key,
+            issued=now,
             allowance=recovery.allowance(call, self.scope.ledgers, now),
             first=not self.reached_relay,
             counted_in=self._counted.get(route.name),

@@ -124,11 +124,14 @@ class Run:
     def forget_plan(self, guard: str) -> None:
         self._plans.pop(guard, None)
 
-    def note(self, note: Note) -> None:
-        """Tell the worker, outside the history, as the SDK does with metrics."""
-        self._notes += 1
+    def note(self, note: Note, call: str | None = None) -> None:
+        """Tell the worker, outside the history, as the SDK does with metrics.
+
+        A retried workflow task may end its calls in another order, so theirs go by their ids.
+        """
+        self._notes += call is None
         if self.host.listener is not None and not workflow.unsafe.is_replaying():
-            self.host.listener(f"{workflow.info().run_id}:{self._notes}", note)
+            self.host.listener(call or f"{workflow.info().run_id}:{self._notes}", note)
 
     async def _ask_for_plan(self, guard: str, key: str | None) -> Plan:
         plan = Plan.model_validate(await ask_worker(names.PLAN_ACTIVITY, guard, key))

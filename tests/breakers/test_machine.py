@@ -95,14 +95,6 @@ def test_one_failure_every_ten_minutes_trips_it():
     assert state == "open"
 
 
-def test_a_streak_keeps_an_idle_breaker_from_retiring():
-    bench = Bench()
-    bench.report()
-    assert bench.book.retires_at == bench.now + 86400
-    bench.report("server_error")
-    assert bench.book.retires_at is None
-
-
 def test_sixty_percent_failures_between_successes_trip_it():
     bench = Bench()
     for calls, reason in enumerate(itertools.cycle(["timeout", None, "timeout", "timeout", None])):

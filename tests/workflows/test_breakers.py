@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from recloser import BreakerPolicy, Budget, Guard, Model, control
+from recloser.activities import remote
 from recloser.activities.remote import signal_with_start
 from recloser.breakers import names
 from recloser.breakers.books import BreakerBatch, BreakerBook
@@ -272,3 +273,18 @@ async def test_an_idle_closed_breaker_retires(fleet):
         names.BREAKER_WORKFLOW, book.to_wire(), id=id, task_queue=names.CONTROL_QUEUE
     )
     assert await fleet.breakers.status(book.identity.name) == []
+
+
+async def test_a_new_worker_waits_for_its_first_view_of_a_lock_out(fleet, provider, monkeypatch):
+    provider.script("a", "fine")
+    guard = Guard(unique(), routes=[Model("fake:a")], fallback=str)
+    await fleet.worker(guard)
+    await fleet.breakers.lock_out(f"{guard.name}@fake:a")
+    read_status = remote.read_status
+
+    async def slowly(*args):
+        await asyncio.sleep(1.5)
+        return await read_status(*args)
+
+    monkeypatch.setattr(remote, "read_status", slowly)
+    assert (reasons(await fleet.call(guard, "x")), provider.requests()) == (["locked_out"], [])

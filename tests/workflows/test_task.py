@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 
 import pytest
 from temporalio import workflow
@@ -379,3 +380,17 @@ async def test_a_guarded_call_leaves_the_workflows_own_random_numbers_alone(play
         return (await guard.run("x")).value, workflow.random().getstate() == before
 
     assert await play(script, guard) == ("ok", True)
+
+
+async def test_time_that_a_slow_workflow_task_took_is_gone_from_the_deadline(play, provider):
+    provider.script("a", FULL)
+    guard = guarded()
+
+    async def script():
+        await guard.run("first")
+        async with Task(Budget(time=0.5)):
+            time.sleep(0.6)  # the workflow's own clock stands still meanwhile
+            return (await guard.run("late")).value
+
+    assert await play(script, guard) == "fallback"
+    assert [request.text for request in provider.requests()] == ["first"]
