@@ -15,9 +15,16 @@ from temporalio.api.operatorservice.v1 import (
 )
 from temporalio.client import Client, WorkflowExecution, WorkflowQueryFailedError
 from temporalio.service import RPCError, RPCStatusCode
+from tenacity import AsyncRetrying, retry_if_exception, wait_fixed
 
 from recloser.activities.entries import read_entries
-from recloser.activities.remote import is_indexed, read_status, signal_with_start, status_in
+from recloser.activities.remote import (
+    is_indexed,
+    may_pass,
+    read_status,
+    signal_with_start,
+    status_in,
+)
 from recloser.breakers import names
 from recloser.breakers.budget import Budget
 from recloser.breakers.cards import KEPT_HOURS, Card
@@ -272,7 +279,9 @@ async def read_cards(client: Client, since: float) -> list[Card]:
         try:
             async with asyncio.timeout(3 * _ANSWER_SECONDS):
                 handle = client.get_workflow_handle(workflow_id)
-                return Card.model_validate(await handle.query(names.CARD_QUERY, since))
+                # A query fails if its worker leaves just then.
+                retrying = AsyncRetrying(retry=retry_if_exception(may_pass), wait=wait_fixed(0.5))
+                return Card.model_validate(await retrying(handle.query, names.CARD_QUERY, since))
         except TimeoutError:
             raise TimeoutError(f"no worker answered for {workflow_id}; start one") from None
 
@@ -282,10 +291,12 @@ async def read_cards(client: Client, since: float) -> list[Card]:
 
 
 async def _bounded(work: Iterable[Awaitable[T]]) -> list[T]:
-    slots = asyncio.Semaphore(_AT_ONCE)
+    done: dict[int, T] = {}
+    waiting = enumerate(work)
 
-    async def run(each: Awaitable[T]) -> T:
-        async with slots:
-            return await each
+    async def lane() -> None:
+        for place, each in waiting:
+            done[place] = await each
 
-    return await asyncio.gather(*map(run, work))
+    await asyncio.gather(*(lane() for _ in range(_AT_ONCE)))
+    return [done[place] for place in sorted(done)]

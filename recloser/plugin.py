@@ -29,6 +29,7 @@ from recloser.activities.relay import Relay
 from recloser.activities.webhook import Webhook
 from recloser.breakers.names import ALERT_QUEUE, CONTROL_QUEUE
 from recloser.breakers.routes import Activity, needs_instance, temporal_definition
+from recloser.breakers.values import LimitError
 from recloser.workflows.call import CallWorkflow, VersionedCallWorkflow
 from recloser.workflows.guard import Guard, spec_of, with_companions
 from recloser.workflows.run import Host, RunInterceptor
@@ -50,7 +51,10 @@ class RecloserPlugin(SimplePlugin):
         alerts: str | Sink | Sequence[str | Sink] | None = None,
     ) -> None:
         super().__init__(
-            "recloser", data_converter=_with_pydantic, workflow_runner=_passing_through
+            "recloser",
+            data_converter=_with_pydantic,
+            workflow_runner=_passing_through,
+            workflow_failure_exception_types=[LimitError],
         )
         self._guards = _by_name(guards)
         self._providers = dict(providers or {})

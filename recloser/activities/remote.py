@@ -168,7 +168,7 @@ class Mailbox:
 
     async def _send(self, batch: Batch) -> None:
         retrying = AsyncRetrying(
-            retry=retry_if_exception(_may_pass), wait=wait_exponential(multiplier=0.1, max=2)
+            retry=retry_if_exception(may_pass), wait=wait_exponential(multiplier=0.1, max=2)
         )
         try:
             await retrying(
@@ -178,6 +178,6 @@ class Mailbox:
             logger.warning("A batch of counts for %s is lost: %s", batch.identity.name, error)
 
 
-def _may_pass(error: BaseException) -> bool:
+def may_pass(error: BaseException) -> bool:
     hopeless = (RPCStatusCode.INVALID_ARGUMENT, RPCStatusCode.PERMISSION_DENIED)
     return isinstance(error, RPCError) and error.status not in hopeless

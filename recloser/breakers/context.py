@@ -5,12 +5,10 @@ summary between them is a guarded call, which may fail.
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import Any, NamedTuple, TypeAlias
 
 from recloser.breakers.tokens import as_text, clip, estimate_tokens, message_tokens
-
-__all__ = ["Split", "estimate_tokens", "join", "split", "summary_room", "transcript"]
 
 Message: TypeAlias = dict[str, Any]
 
@@ -44,7 +42,7 @@ def split(messages: Sequence[Message], room: int) -> Split | None:
 
 
 def summary_room(split: Split, room: int) -> int:
-    """The tokens that `join` leaves for the summary: its `max_tokens`."""
+    """The tokens that `join` leaves for the summary."""
     shortest = [*split.head, *(_clipped(message, 0) for message in split.latest)]
     spare = room - estimate_tokens([*shortest, _note("", dropped=True)])
     return max(0, min(spare, room // 4) - estimate_tokens(SUMMARY) - 1)
@@ -75,6 +73,12 @@ def transcript(messages: Sequence[Message], room: int) -> str:
     share = _fair_share(sizes[first:], spare)
     text = "\n".join(lines + [clip(turn, share - 1) for turn in turns[first:]])
     return clip(text, room, mark="")
+
+
+def ends_clipped(messages: Sequence[Message]) -> bool:
+    """Whether the model will see only a part of a tool result that it has just asked for."""
+    newest = takewhile(lambda message: _field(message, "role") in _RESULTS, reversed(messages))
+    return any(text_of(message).endswith(CLIPPED) for message in newest)
 
 
 def text_of(message: object) -> str:

@@ -20,6 +20,10 @@ class Level(StrEnum):
     HIGH = "HIGH"
     CRITICAL = "CRITICAL"
 
+    @classmethod
+    def _missing_(cls, value: object) -> "Level | None":
+        return cls.__members__.get(str(value).upper())
+
     def __lt__(self, other: str) -> bool:
         return BEGINS_AT[self] < BEGINS_AT[Level(other)]
 

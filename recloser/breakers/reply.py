@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from pydantic import Field
+from pydantic_core import to_jsonable_python
 
 from recloser.breakers.values import Frozen
 
@@ -13,8 +14,10 @@ class ToolCall(Frozen):
     name: str
     arguments: dict[str, Any]
 
-    def result(self, content: str) -> dict[str, Any]:
-        """The chat message that answers this call."""
+    def result(self, content: Any) -> dict[str, Any]:
+        """The chat message that answers this call. Anything but text goes as JSON."""
+        if not isinstance(content, str):
+            content = json.dumps(to_jsonable_python(content), ensure_ascii=False)
         return {"role": "tool", "tool_call_id": self.id, "content": content}
 
 

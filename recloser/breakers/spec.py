@@ -152,8 +152,9 @@ class GuardSpec:
 def described(error: BaseException) -> str:
     """An exception in one short line, with no secrets."""
     if isinstance(error, ValidationError):
+        whole = "the value" if error.title.startswith("function-") else error.title
         problems = (
-            f"{'.'.join(map(str, each['loc'])) or error.title}: {each['msg']}"
+            f"{'.'.join(map(str, each['loc'])) or whole}: {each['msg']}"
             for each in error.errors()[:3]
         )
         return brief("; ".join(problems))

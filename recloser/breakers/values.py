@@ -25,20 +25,24 @@ class Frozen(BaseModel):
         return self.model_dump(mode="json")
 
 
+class LimitError(ValueError):
+    """A limit that is no number, or out of range. In a workflow, it fails the workflow."""
+
+
 def amount(value: object, what: str, *, positive: bool = False) -> float:
-    """A finite number that is not negative, or a ValueError that names `what`."""
+    """A finite number that is not negative, or a LimitError that names `what`."""
     if isinstance(value, bool) or not isinstance(value, int | float):
-        raise ValueError(f"{what} must be a number, not {value!r}")
+        raise LimitError(f"{what} must be a number, not {value!r}")
     if not math.isfinite(value) or value < 0 or (positive and value == 0):
         bound = "above 0" if positive else "0 or more"
-        raise ValueError(f"{what} must be a finite number, {bound}, not {value!r}")
+        raise LimitError(f"{what} must be a finite number, {bound}, not {value!r}")
     return float(value)
 
 
 def count(value: object, what: str, *, positive: bool = False) -> int:
     number = amount(value, what, positive=positive)
     if not number.is_integer():
-        raise ValueError(f"{what} must be a whole number, not {value!r}")
+        raise LimitError(f"{what} must be a whole number, not {value!r}")
     return int(number)
 
 

@@ -26,7 +26,14 @@ from recloser.breakers.spec import described
 from recloser.breakers.terms import terms
 from recloser.breakers.tripping import BreakerPolicy
 from recloser.memory.steps import Asking, carriable, joined, only_argument
-from recloser.memory.storing import StorePath, open_store, store_failure, tenant_of
+from recloser.memory.storing import (
+    StorePath,
+    open_store,
+    store_failure,
+    store_path,
+    tenant_of,
+    warn_if_absent,
+)
 from recloser.workflows.guard import Guard
 
 Search: TypeAlias = Activity[Any] | Callable[..., Any] | Literal["store"]
@@ -67,7 +74,10 @@ class Recall(Guard[list[Memory]]):
     ) -> None:
         @activity.defn(name=STORE)
         def search_store(query: str, tenant: str, limit: int) -> list[Memory]:
-            return open_store(store).search(query, tenant, limit)
+            found = open_store(store).search(query, tenant, limit)
+            if not found:
+                warn_if_absent(store_path(store))
+            return found
 
         self._rewrite = rewrite
         super().__init__(

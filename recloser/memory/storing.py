@@ -1,6 +1,7 @@
 """The store as the memory guards reach it: only from activities, on the worker."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Callable
 from functools import lru_cache
@@ -34,6 +35,13 @@ def store_path(path: StorePath = None) -> Path:
 def open_store(path: StorePath = None) -> Store:
     """The store at `path`; by default that of RECLOSER_STORE, else .recloser/memory.sqlite."""
     return _store_at(store_path(path))
+
+
+@lru_cache(maxsize=64)
+def warn_if_absent(path: Path) -> None:
+    """Once for each path. A new store is empty, but so is a mistyped one."""
+    if not path.exists():
+        logging.getLogger("recloser").warning("Nothing is recalled: there is no store at %s", path)
 
 
 def tenant_of(key: object) -> str:

@@ -152,7 +152,9 @@ class Account:
             self.state = self.state.but(warned=(*self.state.warned, *new))
             self._run.journal.task_changed(self.record())
         for key, words in new.items():
-            workflow.logger.warning("Task: %s", brief(words, 600))
+            workflow.logger.warning(
+                "Task %s: %s", brief(workflow.info().workflow_id), brief(words, 600)
+            )
             if key == "poor":
                 self._alert(words)
         if self._watching is None and self._ended is None and self.state.track.components:

@@ -18,6 +18,7 @@ from recloser.breakers.faults import Outcome
 from recloser.breakers.plan import Plan
 from recloser.breakers.receipts import Receipt, Result, Source, Verdict
 from recloser.breakers.records import CallRecord, ParkOrder
+from recloser.breakers.reply import Reply
 from recloser.breakers.spec import GuardSpec, adapter, described
 from recloser.workflows.caller import Caller, size_of
 from recloser.workflows.run import Run, ask_worker
@@ -145,7 +146,7 @@ async def _fallback(caller: Caller, source: Source) -> _Answer | None:
     if spec.fallback is None:
         return None
     try:
-        value = spec.fallback(*caller.args)
+        value = spec.fallback(*spec.restore(caller.args))
         if inspect.isawaitable(value):
             value = await value
     except Exception as error:
@@ -154,6 +155,8 @@ async def _fallback(caller: Caller, source: Source) -> _Answer | None:
         _record(caller, None)
         # Anything but a Temporal failure would be retried as a workflow task, for ever.
         raise misuse(f"guard {spec.name!r}: its fallback raised {described(error)}") from None
+    if spec.output is Reply and isinstance(value, str):
+        value = Reply(text=value)
     with contextlib.suppress(Exception):  # a fallback may return a dict for a model
         value = adapter(spec.output_of(None)).validate_python(value)
     return _Answer(value, source, degraded=source == "fallback")

@@ -72,6 +72,8 @@ def _unreported(error: ActivityError, ticket: Ticket) -> Report:
     if isinstance(cause, TimeoutError):
         never_began = cause.type is TimeoutType.SCHEDULE_TO_START or not error.started_event_id
         fault = Fault.of("no_worker" if never_began else "worker_lost")
+        if not never_began and cause.type is TimeoutType.SCHEDULE_TO_CLOSE:
+            fault = Fault.of("deadline", "The attempt's time ran out before its worker reported")
     elif isinstance(cause, ApplicationError) and "is not registered" in cause.message:
         fault = Fault.of("unknown_route", brief(cause.message))
     elif isinstance(cause, ApplicationError) and cause.message == "Failed decoding arguments":

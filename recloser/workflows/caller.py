@@ -9,10 +9,12 @@ from temporalio import workflow
 from recloser.activities.wire import Parcel, misuse
 from recloser.breakers import recovery
 from recloser.breakers.budget import Cost
+from recloser.breakers.context import ends_clipped
 from recloser.breakers.faults import Fault, Outcome
 from recloser.breakers.plan import Plan, Report, Ticket
 from recloser.breakers.receipts import Verdict
 from recloser.breakers.recovery import Call
+from recloser.breakers.reply import Reply
 from recloser.breakers.spec import GuardSpec, described
 from recloser.breakers.text import markdown
 from recloser.workflows.attempts import UNGUARDED, attempt, unguarded_warning
@@ -20,6 +22,7 @@ from recloser.workflows.run import Run
 from recloser.workflows.scope import Scope
 
 _NO_RELAY = frozenset({"no_worker", "worker_lost", "unknown_route"})
+_CLIPPED = "A tool result did not fit the context, so the model saw only its beginning"
 
 
 def size_of(guard: str, what: str, values: Sequence[Any], largest: int | None) -> int:
@@ -83,6 +86,8 @@ class Caller:
 
     async def _attempt(self) -> Parcel:
         route, args, most_tokens = self.call.route, list(self.args), self.call.route.max_tokens
+        if route.is_model and isinstance(args[0], list):
+            args[0] = [each.message if isinstance(each, Reply) else each for each in args[0]]
         if route.is_model and self.scope.tasks and not self._is_sure_to_be_refused():
             args[0], most_tokens = await self.scope.fitted(args[0], route)
         size = size_of(self.spec.name, "the argument", args, self.call.plan.largest_payload)
@@ -120,6 +125,8 @@ class Caller:
         self.stale = stale or self.stale
         if parcel.report.source == "route":
             self.call = recovery.charged(self.call, parcel.report.cost)
+            if route.is_model and isinstance(args[0], list) and ends_clipped(args[0]):
+                self.note(Outcome.OK, "clipped", _CLIPPED, self.call.verdict)
         return parcel
 
     def _is_sure_to_be_refused(self) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from temporalio import workflow
 
@@ -52,6 +52,13 @@ class Task:
         self._budget, self._requires, self._resume = budget or Budget(), requires, resume
         self._summarize, self._alert_below = summarize, alert_below
         self._entered: Account | None = None
+
+    if not TYPE_CHECKING:
+
+        def __enter__(self, *_: object) -> None:
+            raise misuse("Write: async with Task(budget) as task")
+
+        __exit__ = __enter__
 
     async def __aenter__(self) -> Self:
         self._run, self._outside = Run.current("Task"), SCOPE.get()
@@ -125,9 +132,13 @@ class Task:
         self._run.journal.show()
 
     def used(self, *memories: Any) -> None:
-        """Record that these recalled memories, or ids, were used."""
-        ids = (each if isinstance(each, str | int) else id_of(each) for each in memories)
-        self._account.used([str(id) for id in ids])
+        """Record that these recalled memories, or ids, or lists of either, were used."""
+        for given in memories:
+            for each in given if isinstance(given, list | tuple | set) else [given]:
+                id = each if isinstance(each, str | int) else id_of(each)
+                if id is None:
+                    raise misuse(f"task.used takes memories or ids, not {type(each).__name__}")
+                self._account.used([str(id)])
 
     def turn(self, *, called_tools: bool) -> None:
         """Record a turn of your own agent. Guards whose output is Reply record theirs."""
@@ -144,6 +155,8 @@ class Task:
     def quality(self, value: float, of: Result[Any] | None = None) -> None:
         """Score an answer, higher being better. `of` tells degraded answers from normal ones."""
         account = self._account
+        if not isinstance(of, Result | None):
+            raise misuse(f"task.quality(of=) takes a Result, not {type(of).__name__}")
         with _as_misuse():
             account.track(lambda track: track.scored(value))
         is_degraded = account.state.degraded_at is not None if of is None else of.degraded

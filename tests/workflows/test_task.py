@@ -394,3 +394,56 @@ async def test_time_that_a_slow_workflow_task_took_is_gone_from_the_deadline(pla
 
     assert await play(script, guard) == "fallback"
     assert [request.text for request in provider.requests()] == ["first"]
+
+
+def _sync_with():
+    with Task():
+        pass
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        (lambda task: Budget(usd=-0.01), "must be a finite number"),
+        (lambda task: task.quality(0.5, of="text"), "takes a Result"),
+        (lambda task: task.used(object()), "takes memories or ids"),
+        (lambda task: _sync_with(), "async with"),
+    ],
+)
+async def test_a_mistake_with_a_task_fails_the_workflow_and_says_what(play, mistake, words):
+    async def script():
+        async with Task() as task:
+            mistake(task)
+
+    with pytest.raises(WorkflowFailureError) as raised:
+        await play(script)
+    assert words in str(raised.value.cause)
+
+
+async def test_replies_and_tool_results_are_taken_as_they_are_and_a_clip_leaves_a_receipt(
+    play, provider
+):
+    provider.script("a", answer(tool_calls=[("look", {})]), "seen", error(400))
+    guard = guarded(Model("fake:a", context=2048), output=Reply)
+
+    async def script():
+        async with Task():
+            messages = [{"role": "user", "content": "Look it up"}]
+            reply = (await guard.run(messages)).value
+            messages += [reply, reply.tool_calls[0].result({"found": "word " * 9000})]
+            return await guard.run(messages), await guard.run("other")
+
+    seen, fallen_back = await play(script, guard)
+    _, turn, result = provider.requests()[1].body["messages"]
+    assert (turn["role"], result["content"][:15]) == ("assistant", '{"found": "word')
+    assert (seen.value.text, reasons(seen)) == ("seen", ["clipped"])
+    assert fallen_back.value == Reply(text="fallback")
+
+
+async def test_a_fallback_gets_its_argument_as_the_input_type(play):
+    guard = guarded(input=Budget, skip=lambda _: True, fallback=lambda budget: str(budget.usd))
+
+    async def script():
+        return (await guard.run({"usd": 2})).value
+
+    assert await play(script, guard) == "2.0"

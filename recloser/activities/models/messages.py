@@ -25,6 +25,9 @@ def conversation(system: str, argument: Any, repair: str | None) -> list[Json]:
     value = json.loads(text)
     said = {"role": "user", "content": value if isinstance(value, str) else text}
     messages: list[Json] = value if _is_chat(value) else [said]
+    for message in messages:
+        if not isinstance(message.get("content"), str | list | None):
+            message["content"] = json.dumps(message["content"], ensure_ascii=False)
     if system and messages[0]["role"] in _SYSTEM_ROLES:
         messages[0]["content"] = _joined(system, messages[0].get("content"))
     elif system:
