@@ -122,5 +122,6 @@ class Fault(Frozen):
     def counts_against_breaker(self) -> bool:
         if self.outcome is Outcome.REFUSED or self.code in NOT_THE_ROUTES_FAULT:
             return False
-        # An unknown exception counts, so that a bug raises an alert.
-        return self.failure_class is not FailureClass.FUNDAMENTAL or self.code == "unclassified"
+        # These count, so that a bug or a route that floods its callers raises an alert.
+        is_suspect = self.code in ("unclassified", "reply_too_large")
+        return self.failure_class is not FailureClass.FUNDAMENTAL or is_suspect

@@ -22,3 +22,9 @@ def test_the_docs_say_what_happens_next():
         assert kind == "transient" or retry == "no", code
         assert (next_route == "no") == (code in ENDS_THE_CALL), code
         assert (counts != "no") == Fault.of(code).counts_against_breaker, code
+
+
+def test_only_a_bug_or_a_flood_counts_among_fundamental_faults():
+    fundamental = [Fault.of(code) for code in REASONS if REASONS[code][1] == "fundamental"]
+    counted = {fault.reason for fault in fundamental if fault.counts_against_breaker}
+    assert counted == {"unclassified", "reply_too_large"}
