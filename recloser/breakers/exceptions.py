@@ -37,6 +37,13 @@ _CLASS_NAMES = {
 }
 _NO_NETWORK = {errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH}
 _HTTP_CLIENTS = {"openai", "anthropic", "httpx", "httpx2", "requests", "aiohttp"}
+# These libraries have no class for a missing key: they raise a general one, before any request.
+_KEY_CHECKS = {
+    "openai": ("OpenAIError", "Missing credentials|The api_key client option"),
+    "anthropic": ("TypeError", "Could not resolve authentication"),
+    "pydantic_ai": ("UserError", r"Set the `\w+_API_KEY`"),
+    "litellm": ("AuthenticationError", r"Missing \w+ API Key - "),
+}
 # Raised while another exception was being handled, one of these is a bug in the handler.
 _BUGS = (LookupError, TypeError, AttributeError, NameError, AssertionError, ArithmeticError)
 _MOST_EXCEPTIONS = 50
@@ -62,6 +69,8 @@ class _Search:
             return self._of_group(error)
         if "ApplicationError" in _class_names(error) and _get(error, "non_retryable") is not None:
             return self._of_application_error(error)
+        if _is_missing_key(error):
+            return _described("missing_key", error)
         # LiteLLM rewrites statuses and messages, so the exception that it wrapped knows better.
         if _library(type(error).__module__) == "litellm":
             return self.fault(_cause(error)) or self._own(error)
@@ -121,6 +130,16 @@ def _reason_by_kind(error: BaseException) -> str | None:
     if "JSONDecodeError" in names and _HTTP_CLIENTS.intersection(_libraries_passed(error)):
         return "malformed_reply"
     return None
+
+
+def _is_missing_key(error: BaseException) -> bool:
+    """Known by the library that raised it, its class and its opening words, all together."""
+    raiser = ["", *_libraries_passed(error)][-1]
+    if raiser not in _KEY_CHECKS:
+        return False
+    kinds, opening = _KEY_CHECKS[raiser]
+    is_that_kind = re.fullmatch(kinds, type(error).__name__)
+    return bool(is_that_kind and re.match(rf'(?:litellm\.\w+: |")?(?:{opening})', brief(error)))
 
 
 def _cause(error: BaseException) -> BaseException | None:

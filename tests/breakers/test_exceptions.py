@@ -28,6 +28,7 @@ from temporalio.exceptions import ApplicationError
 from recloser.breakers.exceptions import classify_exception
 
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
 
 RESPONSES = Path(__file__).parents[1] / "fixtures" / "replies" / "responses.jsonl"
 CASES = {case["id"]: case for case in map(json.loads, RESPONSES.read_bytes().splitlines())}
@@ -265,6 +266,7 @@ async def test_what_pydantic_ai_makes_of_a_useless_answer_is_kept(base, name, re
         (OSError(errno.ENETUNREACH, "Network is unreachable"), "connection"),
         (FileNotFoundError(errno.ENOENT, "No such file"), "unclassified"),
         (ValueError("429 rate limit, timed out"), "unclassified"),
+        (TypeError("Could not resolve authentication method"), "unclassified"),
         (json.JSONDecodeError("Expecting value", "", 0), "unclassified"),
         (caused(RuntimeError("search failed"), TimeoutError()), "timeout"),
         (ApplicationError("rate limit"), "application_error"),
@@ -277,6 +279,55 @@ async def test_what_pydantic_ai_makes_of_a_useless_answer_is_kept(base, name, re
 )
 def test_an_exception_is_classed_by_its_kind_and_causes_never_its_text(error, reason):
     assert classify(error).reason == reason
+
+
+async def keyless_openai(url, _):
+    openai.AsyncOpenAI(base_url=url)
+
+
+async def keyless_anthropic(url, _):
+    http = httpx2.AsyncClient(verify=TLS)
+    async with anthropic.AsyncAnthropic(base_url=url, http_client=http) as client:
+        await client.messages.create(model="m", max_tokens=1, messages=MESSAGES)
+
+
+async def keyless_litellm(url, _, provider):
+    import litellm
+
+    await litellm.acompletion(f"{provider}/m", MESSAGES, api_base=url)
+
+
+async def keyless_pydantic_ai(_url, _, provider):
+    Agent(f"{provider}:m")
+
+
+@pytest.mark.parametrize(
+    ("call", "options"),
+    [
+        (keyless_openai, {}),
+        (keyless_anthropic, {}),
+        (keyless_litellm, {"provider": "openai"}),
+        (keyless_litellm, {"provider": "anthropic"}),
+        (keyless_pydantic_ai, {"provider": "openai"}),
+        (keyless_pydantic_ai, {"provider": "anthropic"}),
+    ],
+)
+async def test_a_key_that_this_worker_lacks_is_not_the_routes_fault(
+    base, monkeypatch, call, options
+):
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_")):
+            monkeypatch.delenv(name)
+    fault = await fault_of(call, f"{base}/openai-401", **options)
+    assert (fault.reason, fault.counts_against_breaker) == ("missing_key", False)
+
+
+async def test_another_misuse_of_an_sdk_is_no_missing_key(base):
+    async def without_messages(url, _):
+        with sdk(anthropic.Anthropic, url) as client:
+            client.messages.create(model="m")
+
+    assert (await fault_of(without_messages, base)).reason == "unclassified"
 
 
 def test_next_retry_delay_is_a_stated_wait():
