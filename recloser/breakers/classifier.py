@@ -8,10 +8,55 @@ from recloser.breakers.error_body import ErrorBody, lower_case, read_error_body
 from recloser.breakers.faults import REASONS, FailureClass, Fault
 from recloser.breakers.text import brief
 from recloser.breakers.waits import reply_time, reset_wait, stated_wait
-from recloser.breakers.wordings import IMPLIED_STATUSES, STATUSES, WORDINGS
+from recloser.breakers.wordings import LONG_WINDOW, WORDINGS
 
 # A limit that takes this long to reset is a spent quota, whatever the provider calls it.
 LONGEST_THROTTLE = 900.0
+
+# For an error inside a 200 or a stream, which has a type but no status.
+_IMPLIED_STATUSES = {
+    "invalid request": 400,
+    "invalid argument": 400,
+    "bad request": 400,
+    "validation": 400,
+    "invalid prompt": 400,
+    "unauthorized": 401,
+    "failed precondition": 403,
+    "forbidden": 403,
+    "not found": 404,
+}
+
+# Where no wording matches. Any other 4xx is a `bad_request`, and any other 5xx a `server_error`.
+STATUSES = {
+    401: "bad_key",
+    402: "no_credit",
+    403: "forbidden",
+    404: "wrong_endpoint",
+    405: "wrong_endpoint",
+    407: "forbidden",
+    408: "timeout",
+    409: "server_error",
+    410: "model_not_found",
+    413: "context_length",
+    420: "throttled",
+    421: "connection",
+    423: "server_error",
+    424: "server_error",
+    425: "server_error",
+    426: "wrong_endpoint",
+    429: "throttled",
+    451: "forbidden",
+    498: "overloaded",
+    499: "server_error",
+    501: "wrong_endpoint",
+    503: "overloaded",
+    504: "timeout",
+    505: "wrong_endpoint",
+    511: "forbidden",
+    522: "timeout",
+    524: "timeout",
+    529: "overloaded",
+}
 
 _LONGEST_WORDS = 6_000
 _CODE_HEADERS = ("x-amzn-errortype", "x-ms-error-code", "x-error-code")
@@ -20,6 +65,7 @@ _WORD_BREAK = re.compile(r"[_-]|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
 _LIMIT_AND_REQUEST = re.compile(
     r"limit:? ([1-9]\d{0,11}),(?: used:? \d+,)? requested:? ~?(\d{1,12})"
 )
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _REJECTS = re.compile(
     r"support|invalid|unknown|unrecogni[sz]ed|unexpected|unavailable|extra|must|should|require"
     r"|not (?:\w+ )?(?:permitted|allowed|accepted|available|valid|enabled|implemented|compatible)"
@@ -53,6 +99,8 @@ def classify_reply(
         wait = reset_wait(headers, words, now)
     if reason == "throttled" and (wait or 0) > LONGEST_THROTTLE:
         reason = "quota_exhausted"
+    elif reason == "quota_exhausted" and _is_brief_usage_limit(words, wait):
+        reason = "throttled"
     if _wait_is_useless(reason, words, wait):
         wait = None
 
@@ -96,8 +144,9 @@ def _reason(status: int, headers: Mapping[str, str], said: ErrorBody, words: str
     if not 400 <= status < 500:  # a gateway's own status, around its upstream's
         status = said.mentioned_status or status
     if status < 300 and not said.is_page:
-        status = next((code for name, code in IMPLIED_STATUSES.items() if name in words), status)
-    if (sizes := _LIMIT_AND_REQUEST.search(words)) and int(sizes[2]) > int(sizes[1]):
+        status = next((code for name, code in _IMPLIED_STATUSES.items() if name in words), status)
+    sizes = _LIMIT_AND_REQUEST.search(_THOUSANDS.sub("", words))
+    if sizes and int(sizes[2]) > int(sizes[1]):
         return "context_length"
     for wording in WORDINGS:
         if status in wording.statuses and wording.pattern.search(words):
@@ -113,6 +162,11 @@ def _reason(status: int, headers: Mapping[str, str], said: ErrorBody, words: str
     if status >= 300 or said.is_page:
         return "wrong_endpoint"
     return "server_error" if said.is_json else "malformed_reply"
+
+
+def _is_brief_usage_limit(words: str, wait: float | None) -> bool:
+    """A "usage limit" that names no window is as long as its wait."""
+    return "usage limit" in words and 0 < (wait or 0) <= 60 and not re.search(LONG_WINDOW, words)
 
 
 def _wait_is_useless(reason: str, words: str, wait: float | None) -> bool:

@@ -25,13 +25,25 @@ _INTRODUCES_AN_EXAMPLE = re.compile(
     r"|\b(?:maybe|perhaps|first guess(?: is)?|(?:could|might) be|draft|the form)[\s,:`]*$"
     r"|\b(?:please|you) (?:provide|send|share|paste) (?:me )?the (?:ticket|text|message|input)\b"
     r"|\bI(?: cannot| can[’']t| won[’']t|(?: am|[’']m) (?:unable|not able) to) "
-    r"(?:help|assist|classify|answer|comply|do that|provide|process|complete)",
+    r"(?:help|assist|classify|answer|comply|do that|provide|process|complete)"
+    r"|\bI(?: must| have to)? (?:decline|refuse)\b|\bI(?: am|[’']m) not (?:allowed|permitted)"
+    # A format, a supposition or a stand-in.
+    r"|(?:(?:^|[.!?] |\n)(?:expected|required) (?:format|output|shape)|dummy|placeholder"
+    r"|(?:sample|dummy|placeholder) (?:output|response|answer|json)"
+    r"|JSON like|if [^.!?]{1,80} I would \w+"
+    r"|(?:must|should|valid \w+ has) [^.!?]{0,30}(?:this|the following) (?:format|shape|form))"
+    r"[\s,:`]*(?:json\s*)?$",
     re.IGNORECASE,
 )
 _TAKES_IT_BACK = re.compile(
-    r"[\s`]*+(?:wait|actually|correction|no|on second thought)[,:]|[ ,`]*+(?:but|although|or)\b",
+    r"[\s`]*+(?:wait|actually|correction|no|hmm+|oops|on (?:second thought|reflection))[,:]"
+    r"|[ ,`]*+(?:but|although|or|(?:was|is) (?:wrong|incorrect))\b"
+    r"|[ `]*+is what [^.]{0,40}(?:might|would)\b"
+    r"|[\s`(]*+(?:(?:scratch|ignore|disregard) (?:that|the above)|placeholder"
+    r"|(?:note: )?(?:this|that|the above) is (?:only|just|merely) an? (?:example|sample|template))",
     re.IGNORECASE,
 )
+_OPENING_TAG = re.compile(r"\s*<(?!answer|final|json|output|res(?:ult|ponse))(\w{1,30})>", re.I)
 
 
 def read_output(
@@ -181,7 +193,15 @@ def _choose(text: str, found: list[Found], output: TypeAdapter[Any]) -> Any:
     introduction = re.split(r"[}>]", introduction)[-1]
     if _INTRODUCES_AN_EXAMPLE.search(introduction) or _TAKES_IT_BACK.match(text, chosen.end):
         raise Misfit("its JSON is not given as the final answer")
+    if _is_in_unfinished_block(text, chosen):
+        raise Misfit("its JSON stands in a block that is never closed")
     return result
+
+
+def _is_in_unfinished_block(text: str, value: Found) -> bool:
+    """Reasoning under a tag of any name, which broke off in the prose after a draft."""
+    tag = _OPENING_TAG.match(text)
+    return bool(tag and "</" not in text and re.search(r"\w \w", text[value.end :]))
 
 
 def _are_rivals(answer: Any, other: Any) -> bool:

@@ -16,21 +16,30 @@ _UNITS = {
     r"h|hrs?|hours?|小时": 3600.0,
     r"d|days?": 86400.0,
 }
-_AMOUNT = r"(?:\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?:\.\d{1,20})?|\b(?:an?|one)(?= )"
+_SPELLED = {"a": 1, "an": 1, "one": 1, "two": 2, "three": 3, "five": 5, "ten": 10, "thirty": 30}
+_AMOUNT = (
+    r"(?:\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?:\.\d{1,20})?"
+    rf"|\b(?a:{'|'.join(_SPELLED)})(?= )"
+)
 _PART = re.compile(rf"({_AMOUNT}) ?({'|'.join(_UNITS)})(?![a-z])", re.IGNORECASE)
 _SPAN = rf"(?:{_PART.pattern}(?:,? (?:and )?)?){{1,4}}"
 _MOMENT = (
     r"\d{4}-\d\d-\d\d(?:(?:T| | at )\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z| UTC| ?[+-]\d\d:?\d\d))?"
+    r"|\w{3}, \d\d \w{3} \d{4} \d\d:\d\d:\d\d GMT"
 )
 _CLOCK = r"(\d{1,4}):(\d\d):(\d\d)"
 _ASKS = (
-    r"(?:(?:try|retry)(?:ing)?(?: again| (?:your|the) request)?(?: in| after)?|retry[-_]after"
-    r"|wait(?: for)?|(?:resets?|available|ready|back|refresh(?:es)?|replenished|access)"
+    r"(?:(?:try|retry|resubmit|resend)(?:ing)?(?: again| (?:your|the) request)?(?: in| after)?"
+    r"|retry[-_ ](?:after|delay)|wait(?: for| another)?|cool(?:ing)? ?down(?: for| of)?"
+    r"|(?:limited|blocked|throttled|paused|wait) until"
+    r"|(?:resets?|available|ready|back|refresh(?:es)?|renews?|replenished|access"
+    r"|next (?:request|call)(?: is)? allowed)"
     r"(?: again)? (?:in|after|at|on)|back off(?: for)?|请在?|等待)"
     r"[:= ]{0,2}(?:about |approximately |around |at least |~)?"
 )
 _WAIT_IN_TEXT = re.compile(
     rf"{_ASKS}(?P<wait>{_MOMENT}(?! ?\d)|{_SPAN}|(?<=in ){_CLOCK})"
+    rf"|(?<![\w.,])(?P<left>{_SPAN})(?:remaining|left|(?:until|before) (?:the )?(?:reset|retry))"
     r"|(?:retry[-_ ]after[:= ]{1,2}|retry_delay \{\s{0,9}seconds: )(?P<bare>\d{1,9})\b(?![-:])",
     re.IGNORECASE,
 )
@@ -92,7 +101,7 @@ def _stated(headers: Mapping[str, str], body: ErrorBody, now: float) -> Iterator
         yield _seconds(value, now, 0.001 if key.endswith(("ms", "millis")) else 1.0)
     for statement in body.statements:
         if found := _WAIT_IN_TEXT.search(statement):
-            yield _seconds(found["wait"] or found["bare"], now) or None
+            yield _seconds(found["wait"] or found["left"] or found["bare"], now) or None
 
 
 def _seconds(value: object, now: float, unit: float = 1.0) -> float | None:
@@ -119,7 +128,7 @@ def _seconds(value: object, now: float, unit: float = 1.0) -> float | None:
 
 def _part(amount: str, unit: str) -> float:
     size = next(size for names, size in _UNITS.items() if re.fullmatch(names, unit, re.IGNORECASE))
-    return size * (1 if amount.isalpha() else float(amount.replace(",", "")))
+    return size * (_SPELLED.get(amount.lower()) or float(amount.replace(",", "")))
 
 
 def _number(value: object) -> float | None:

@@ -28,15 +28,17 @@ def _row(reason: str, *patterns: str, statuses: Container[int] = _ANY) -> Wordin
 
 _SPENT = "(?:exceeded|exhausted|reached|depleted|used up|spent|hit)"
 _SHORT_WINDOW = (
-    r"(?:per |a |every |each |by |/ ?)(?:\d{1,2} ?)?(?:min(?:ute)?|sec(?:ond)?)s?\b"
+    r"(?:per |a |every |each |by |this |current |/ ?)(?:\d{1,2} ?)?(?:min(?:ute)?|sec(?:ond)?)s?\b"
     r"|per \d{1,2} ?s\b|[io]?tpm\b|rp[ms]\b|qp[ms]\b"
 )
-_LONG_WINDOW = (
-    r"(?:per|by|a|this|each|every) (?:\d+ )?(?:hour|day|week|month)\b|\w+ ?/ ?(?:day|month)\b"
-    r"|(?:hourly|daily|weekly|monthly|today)\b|[rt]p[dh]\b|per (?:3600|86400) ?s|\d+ hours? limit"
+LONG_WINDOW = (
+    r"(?:per|by|a|this|each|every|next) (?:\d+ )?(?:hour|day|week|month)\b|\w+ ?/ ?(?:day|month)\b"
+    r"|(?:per|every|last|past|rolling|requests in) 24 ?h|billing (?:period|cycle)"
+    r"|(?:hourly|daily|weekly|monthly|today)\b|[rt]p[dh]\b|per (?:3600|86400) ?s"
+    r"|\d+ (?:hour|day)s? (?:usage )?(?:limit|quota)"
 )
 
-WORDINGS = (
+_PHRASES = (
     # The model ran, and the provider rejected what it wrote.
     _row(
         "schema_invalid",
@@ -55,7 +57,8 @@ WORDINGS = (
     _row(
         "no_credit",
         "(?:insufficient|not enough|out of|(?<!with )no|negative|run out of) "
-        "(?:account |available |remaining |prepaid |user )?(?:balance|credits?|funds)",
+        "(?:account |available |remaining |prepaid |user |usage |api |free )?"
+        "(?:balance|credits?|funds)",
         r"(?:credits?|balance|funds|wallet)\b~(?:too low|insufficient|exhausted|depleted|expired"
         "|not enough|used up|run out|is (?:zero|empty|negative))",
         "(?:used all|(?:have|has) any|requires more|(?:exceeded|depleted) your)~credits",
@@ -92,7 +95,8 @@ WORDINGS = (
         "(?:input|prompt|content|request|message|output|response|text)~flagged",
         "(?:by|of|due to|for|triggered|failed)~safety (?:system|filter|reason|check|setting|polic)",
         "violat~(?:usage|use|safety|content) (?:polic|guideline)|cyber policy|safety check type",
-        "(?:inappropriate|unsafe|harmful|sensitive) (?:or sensitive )?(?:content|words)",
+        "(?:inappropriate|unsafe|harmful|sensitive) (?:or sensitive )?"
+        "(?:content|word|generation|prompt)",
         "considered high risk|(?:input|output) (?:new )?sensitive|moderation blocked",
         "(?:blocked|rejected)~(?:safety|moderation|guardrail)|requires moderation|prompt blocked",
         r"violated guardrail|guardrail intervened|\[1301\]|(?:敏感|不安全)",
@@ -107,6 +111,7 @@ WORDINGS = (
         "context (?:length|window|size|limit)~(?:exceed|overflow|is full|not enough)",
         "(?:single|one) request~exceeds|tokens limit reached|tokens must be reduced",
         "for long context",
+        r"request\b~tokens~(?:more|larger|greater) than (?:your|the)~limit",
     ),
     _row(
         "quota_exhausted",
@@ -116,14 +121,23 @@ WORDINGS = (
         statuses=_NOT_5XX,
     ),
     # Of two windows, the first is the one that ran out, and the second is on offer.
-    _row("throttled", rf"\A(?:(?!{_LONG_WINDOW})[\s\S])*?(?:\b|(?=/))(?:{_SHORT_WINDOW})"),
+    _row("throttled", rf"\A(?:(?!{LONG_WINDOW})[\s\S])*?(?:\b|(?=/))(?:{_SHORT_WINDOW})"),
+    # So is a window that only an upgrade has.
+    _row(
+        "throttled",
+        rf"\A(?:(?!{LONG_WINDOW}).)*?\b(?:upgrade|subscribe)~(?:{LONG_WINDOW})",
+        statuses={429},
+    ),
     _row(
         "quota_exhausted",
-        rf"(?:limit|quota|too many|allowance|allocation|exceed).{{0,200}}?\b(?:{_LONG_WINDOW})",
-        f"(?:{_LONG_WINDOW})~(?:limit|quota|allowance|allocation|cap\\b)",
+        rf"(?:limit|quota|too many|allowance|allocation|exceed).{{0,200}}?\b(?:{LONG_WINDOW})",
+        f"(?:{LONG_WINDOW})~(?:limit|quota|allowance|allocation|cap\\b)",
         f"usage (?:limit|cap)s?~{_SPENT}|{_SPENT}~usage (?:limit|cap)|regain access on",
         "(?:try again|come back|resets?) (?:tomorrow|at midnight)",
         "out of (?:extra usage|call volume)|set limit exceeded",
+        r"(?:limit|quota) is set to \$?0(?![\d.]*[1-9])",
+        # Only a person can lift it.
+        f"{_SPENT}~(?:limit|quota)~(?:contact|email)~to continue",
         "(?:limit|quota)~(?:has been|is|was) (?:paused|suspended|disabled)",
         "(?:今日|当日|每日|每月|使用上限)",
     ),
@@ -150,6 +164,7 @@ WORDINGS = (
         r"(?:warm|start)ing up",
         "model (?:is )?(?:not ready|unloaded)|cold start|scaled to zero|scaling up",
         "queue (?:is )?full",
+        "currently unavailable~again (?:later|shortly)",
         "(?:temporarily|service) unavailable|(?:under|for) maintenance|no healthy upstream",
         r"no slot available|no deployments available|\[1305\]|(?:繁忙|负载已饱和)",
     ),
@@ -176,6 +191,8 @@ WORDINGS = (
         r"raise exception|at row \d+, column \d|(?:render|apply)\w* ~(?:chat|jinja) template",
         "(?:unsupported|unknown|unrecognized|invalid) (?:request )?(?:parameter|param|field)s?:",
         "(?:parameter|field|argument)~(?:deprecated|no longer supported)",
+        r"(?:streaming|logprobs|tool (?:use|choice|calling)|function calling|temperature|caching)"
+        " (?:is |are )?not (?:supported|available)",
         "unsupported (?:parameter|params|value)|does not support (?:tools|thinking|images)",
         "(?:error while|failed to|unable to) (?:download|fetch)\\w* (?:the )?(?:image|file|http)",
     ),
@@ -250,47 +267,123 @@ WORDINGS = (
     _row("forbidden", "failed precondition", statuses={400}),
 )
 
-# For an error inside a 200 or a stream, which has a type but no status.
-IMPLIED_STATUSES = {
-    "invalid request": 400,
-    "invalid argument": 400,
-    "bad request": 400,
-    "validation": 400,
-    "invalid prompt": 400,
-    "unauthorized": 401,
-    "failed precondition": 403,
-    "forbidden": 403,
-    "not found": 404,
-}
+_MONEY = r"(?:credits?|funds|balance|wallet)\b"
+_KEY = r"(?:(?:api|secret|access|license|this|your) ?key|credentials?|(?:\A|your |jwt )token)\b"
+_PLACE = r"(?:country|countries|region|location|territory|jurisdiction|ip(?: address)?|network)\b"
+_TEXT = r"(?:input|prompt|content|output|outputted|response|completion|text)s?\b"
+_MODEL_IS = r"model (?:[^\s:]+ ){0,4}?(?:is|was|has been|has)"
+_MACHINE = r"(?:server|service|worker|backend|upstream|provider|replica|gpu|node|instance|model)s?"
 
-# Where no wording matches. Any other 4xx is a `bad_request`, and any other 5xx a `server_error`.
-STATUSES = {
-    401: "bad_key",
-    402: "no_credit",
-    403: "forbidden",
-    404: "wrong_endpoint",
-    405: "wrong_endpoint",
-    407: "forbidden",
-    408: "timeout",
-    409: "server_error",
-    410: "model_not_found",
-    413: "context_length",
-    420: "throttled",
-    421: "connection",
-    423: "server_error",
-    424: "server_error",
-    425: "server_error",
-    426: "wrong_endpoint",
-    429: "throttled",
-    451: "forbidden",
-    498: "overloaded",
-    499: "server_error",
-    501: "wrong_endpoint",
-    503: "overloaded",
-    504: "timeout",
-    505: "wrong_endpoint",
-    511: "forbidden",
-    522: "timeout",
-    524: "timeout",
-    529: "overloaded",
-}
+# Paraphrases: a subject and what is said of it. These are looser, so they come after every phrase,
+# and "Rate limit reached. Add credits to raise it" stays a throttle.
+_CONCEPTS = (
+    _row(
+        "content_filter",
+        r"(?:violat|breach|against|conflict|compl[iy])~(?:acceptable use|(?:usage|use|safety"
+        r"|content|community|ethical) (?:polic|guideline|standard|rule))",
+        "(?:jailbreak|prompt injection|nsfw|toxicity|hate speech|self harm)~(?:detected|found)",
+        "(?:detected|contains?)~(?:jailbreak|prompt injection|nsfw)",
+        "(?:disallowed|restricted|illegal|explicit|offensive|objectionable) (?:content|material)",
+        "(?:(?:not|n't) pass|failed|withheld|refused|stopped)(?: \\w+){0,2} (?:moderation|safety)",
+        f"{_TEXT} (?:is|was|has been) (?:blocked|filtered|censored|withheld)",
+    ),
+    _row("content_filter", "policy violation", statuses={200, 400, 422}),
+    _row(
+        "context_length",
+        "(?:conversation|history|context|sequence|text) (?:is |was )?too (?:long|large)",
+        "(?:not|n't) fit~(?:context|window)|context overflow|out of context",
+        r"(?:tokens|length)~(?:(?:longer|larger|greater) than|\d ?> ?\d)",
+        "(?:shorten|truncate) (?:the|your) (?:prompt|input|message|conversation)",
+        statuses=_NOT_A_LIMIT,
+    ),
+    _row(
+        "throttled",
+        r"requests?~too (?:quickly|fast|frequent|often)|(?:frequency|rate) (?:is )?too high",
+        "(?:too many|max(?:imum)?) (?:parallel|simultaneous|concurrent|pending|active) "
+        "(?:request|connection|call|session|stream)",
+    ),
+    _row(
+        "no_credit",
+        f"{_MONEY}~(?:consumed|spent|ran out|is low|below)|(?:zero|low|not sufficient) {_MONEY}",
+        f"(?:add|buy|purchase|top up|refill)(?: \\w+){{0,2}} {_MONEY}"
+        "(?!~(?:higher|raise|increase))",
+        "(?:buy|purchase) (?:more|additional) tokens|(?:top up|recharge) (?:your|to continue)",
+        "(?:payment|card) (?:has |was )?(?:failed|declined)|payment method~(?:needed|missing)",
+        "outstanding (?:invoice|balance|bill)|(?:enable|set up|activate) billing",
+        "billing (?:issue|problem)|exceed\\w* (?:your|its|the)(?: \\S+)?(?<!thinking) budget",
+        "(?:subscription|trial|free period)~"
+        r"\b(?:is over|ended|inactive|not active|cancell?ed|lapsed)\b",
+        statuses=_NOT_5XX,
+    ),
+    _row(
+        "quota_exhausted",
+        rf"(?:used|reached|only|maximum)~\b(?:{LONG_WINDOW})",
+        f"(?:lifetime|total|trial) (?:quota|allowance)~{_SPENT}|used (?:up )?all~(?:free|included)",
+        statuses={403, 429},
+    ),
+    _row(
+        "bad_key",
+        f"{_KEY}~(?:not (?:recogni[sz]ed|set|provided|active)|deleted|deactivated|rejected)",
+        f"{_KEY} (?:has |is )?(?:expired|invalid)|(?:unknown|unrecogni[sz]ed|inactive) {_KEY}",
+        "authori[sz]ation header~(?:required|missing|invalid|malformed)",
+        "(?:tenant|audience|issuer)~token~(?:not match|mismatch)",
+    ),
+    _row(
+        "bad_key",
+        f"(?:not|n't|failed to|unable to) (?:authenticate|(?:validate|verify) (?:the )?{_KEY})",
+        r"\Aunauthori[sz]ed\b",
+        statuses={200, 400, 422},
+    ),
+    _row(
+        "forbidden",
+        f"(?:(?:not|n't) (?:offered|supported|permitted|allowed)|unavailable) (?:in|from) "
+        f"(?:your|this) (?:current )?{_PLACE}|geo ?(?:restrict|block)",
+        f"(?:your|this) {_PLACE}~(?:blocked|restricted|banned|(?:allow|white) ?list)",
+        "(?:plan|tier|subscription) does(?: not|n't) (?:include|cover|allow)~model",
+        "(?:only (?:available|accessible)|reserved|restricted) (?:to|for|on)~"
+        "(?:paid|paying|pro|premium|enterprise|subscribers)\\b",
+        "(?:insufficient|missing|lacks?)(?: the)?(?: required)? (?:permission|scope|privilege)",
+        "verify your (?:phone|e ?mail|identity|account|organi[sz]ation)",
+        "(?:accept|agree to) (?:the|our)~(?:terms|licen[cs]e|agreement)",
+        statuses=_NOT_5XX,
+    ),
+    _row(
+        "model_not_found",
+        f"{_MODEL_IS}(?: not|n't) (?:served|offered|hosted|deployed|configured|recogni[sz]ed)",
+        f"{_MODEL_IS} (?:unknown|sunset|withdrawn|delisted|no longer (?:offered|served|hosted))",
+        "no longer (?:serve|offer|host|support)s? (?:this|the|that) model",
+        r"(?:not|n't|unable to) find (?:the |a )?(?:requested )?model\b|no model (?:named|called)",
+        r"unrecogni[sz]ed model\b",
+        # The route's own settings rule the model out, whatever the request.
+        r"model\b~(?:only (?:for|with|in|from)|requires)~api version",
+        r"model\b~not supported by (?:your|this) version",
+        r"(?:not|n't) support (?:chat|generate)(?:\n|$)",
+    ),
+    _row(
+        "bad_request",
+        r"can(?:not|'t) (?:use|specify|combine|set)~\b(?:with|and)\b~"
+        "(?:tools|grammar|schema|stream)",
+    ),
+    _row(
+        "model_not_found",
+        f"{_MODEL_IS} (?:shut down|turned off|removed)",
+        r"\A(?:\S+ ){0,3}\S*\d\S* (?:\w+ )?(?:is|was|has been) "
+        "(?:retired|decommissioned|discontinued)",
+        statuses=_NOT_5XX,
+    ),
+    _row(
+        "overloaded",
+        f"{_MACHINE} (?:is|are) (?:\\w+ )?"
+        "(?:busy|booting|initiali[sz]ing|restarting|shutting down)",
+        f"no {_MACHINE} (?:is |are )?(?:currently )?available (?:right now|at the moment)",
+        "heavy (?:load|traffic|demand)",
+    ),
+    _row(
+        "server_error",
+        f"{_MACHINE} (?:is unreachable|(?:did not|didn't|failed to) respond)",
+        "on our (?:end|side)|unexpected error~(?:\\. please (?:retry|try again))",
+        statuses=_NOT_5XX,
+    ),
+)
+
+WORDINGS = _PHRASES + _CONCEPTS

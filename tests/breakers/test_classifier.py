@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recloser.breakers.classifier import classify_reply, refuses_parameter
+from recloser.breakers.classifier import STATUSES, classify_reply, refuses_parameter
 from recloser.breakers.faults import REASONS
-from recloser.breakers.wordings import STATUSES, WORDINGS
+from recloser.breakers.wordings import WORDINGS
 
 NOW = 1_800_000_000.0
 REPLIES = Path(__file__).parents[1] / "fixtures" / "replies"
