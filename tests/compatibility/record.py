@@ -1,0 +1,175 @@
+"""Record the histories of every workflow type, for later releases to replay.
+
+python -m tests.compatibility.record tests/fixtures/histories/NEW_FOLDER
+
+Add a folder for each release that changes what a workflow does. Never rewrite a released one.
+"""
+
+import asyncio
+import contextlib
+import gzip
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from recloser import Breakers, Budget, Guard, Unrecovered
+from recloser.breakers import names
+from recloser.breakers.books import BreakerBook
+from recloser.breakers.status import Identity
+from recloser.memory import Item, TriageBatch
+from recloser.reporting import send_report
+from recloser.testing import LocalServer, Provider, answer, error
+from tests.compatibility import app
+from tests.fleet import Fleet, reasons, until
+
+NO_CREDIT = error(402, "Insufficient Balance")
+GOOD = '{"label": "billing"}'
+
+
+async def calls_and_breakers(fleet, provider):
+    async def triage(id, text="text", **options):
+        return await fleet.call(app.triage, text, id=f"call-{id}", **options)
+
+    provider.script("first", GOOD, "prose", GOOD, error(503))
+    provider.script("second", GOOD, GOOD, NO_CREDIT)
+    for id in ("healthy", "repaired", "second-route", "second-again", "stale"):
+        await triage(id)
+    await triage("skipped", "")
+    await until(lambda: _is_refused(fleet, app.triage))
+    await triage("refused", "new text")
+    await triage("keyed", key="tenant/1")
+    provider.script("first", GOOD)
+    await until(lambda: _is_served(fleet, app.triage))
+    await fleet.breakers.lock_out("triage@fake:second", duration=0.5, reason="why", operator="who")
+    await fleet.status("triage@fake:second", state="open")
+    await fleet.breakers.probe("triage@fake:second")
+    await fleet.breakers.reset("triage@*")
+    with contextlib.suppress(Unrecovered):
+        await fleet.call(app.finder, "nothing", id="call-unrecovered")
+    handle = fleet.client.get_workflow_handle("breaker:triage@fake:first")
+    first_run = (await handle.describe()).run_id
+    while (await handle.describe()).run_id == first_run:
+        await handle.signal("probe")
+
+
+async def _is_refused(fleet, guard):
+    return reasons(await fleet.call(guard, "text"))[0] == "breaker_open"
+
+
+async def _is_served(fleet, guard):
+    return not (await fleet.call(guard, "text")).degraded
+
+
+async def parked_calls(fleet, provider):
+    provider.script("patient", NO_CREDIT)
+    ids = ("call-parked-answered", "call-parked-woken")
+    calls = [asyncio.create_task(fleet.call(app.patient, "text", id=id)) for id in ids]
+    await fleet.status("patient@fake:patient", parked=2)
+    await until(lambda: fleet.breakers.parked(ids[0]))
+    await fleet.breakers.recover(ids[0], "answer", answer="from an operator")
+    provider.script("patient", "healed")
+    await fleet.breakers.reset("patient@*")
+    await asyncio.gather(*calls)
+
+
+async def gate(fleet, provider):
+    provider.script("gated", *[answer(""), "fine", "fine"] * 30)
+    await fleet.calls(app.gated, 30)
+    await fleet.status("gated@gate", state="open")
+    await until(lambda: _is_gated(fleet))
+    await fleet.breakers.reset("gated@gate")
+
+
+async def alerts_and_endings(fleet, provider):
+    """A sink on another worker that fails once, a cancellation, and a retirement."""
+    tries = []
+
+    def sink(alert):
+        tries.append(alert.name)
+        if tries.count(alert.name) == 1:
+            raise ConnectionError("down")
+
+    guards = [Guard(f"alerting-{number}", routes=[app.search]) for number in range(4)]
+    other = await fleet.worker(*guards, alerts=sink, connect={"identity": "other"}, task_queue="o")
+    for guard in guards:
+        await fleet.breakers.lock_out(f"{guard.name}@search")
+    await until(lambda: all(tries.count(f"{guard.name}@search") == 2 for guard in guards))
+    await fleet.stop(other)
+    await fleet.client.get_workflow_handle("scorecard:gated").cancel()
+    idle = BreakerBook(identity=Identity(guard="idle", route="search"), retire_after=0.1)
+    await fleet.client.execute_workflow(
+        names.BREAKER_WORKFLOW,
+        idle.to_wire(),
+        id="breaker:idle@search",
+        task_queue=names.CONTROL_QUEUE,
+    )
+
+
+async def _is_gated(fleet):
+    return (await fleet.call(app.gated, "text", id="call-gated")).source == "fallback"
+
+
+async def memory(fleet, provider):
+    provider.script("memory", '{"memories": ["The user lives in Lisbon"]}', "prose")
+    await fleet.call(app.memory.observe, "user: I live in Lisbon.", id="call-observe")
+    await fleet.call(app.memory.reflect, id="call-reflect")
+    batch = TriageBatch(items=[Item(id="1", text="A fee")], labels={"billing": ["fee"]})
+    await fleet.call(app.memory.triage, batch, id="call-triage-batch")
+    provider.script("memory", "user lives city")
+    await fleet.breakers.reset("memory.*")
+    await fleet.call(app.memory.recall, "in which city is it that the user lives", id="call-recall")
+
+
+async def task(fleet, provider):
+    provider.script("first", answer(GOOD, usage=(10, 50)))
+    provider.script("chat", answer("", tool_calls=[("LookUp", {"id": "7"})]), "An answer")
+    provider.script("summary", "Earlier, little was said.")
+    handle = await fleet.client.start_workflow(app.Agent.run, None, id="task", task_queue="v")
+
+    async def has_degraded():
+        return (await fleet.breakers.explain("task")).calls
+
+    await until(has_degraded)
+    await fleet.breakers.raise_budget("task", Budget(usd=1))
+    await handle.result()
+
+
+def without_traces(value):
+    """A stack trace names the files of the machine that recorded it."""
+    if isinstance(value, dict):
+        return {key: without_traces(each) for key, each in value.items() if key != "stackTrace"}
+    return list(map(without_traces, value)) if isinstance(value, list) else value
+
+
+async def record(folder):
+    folder.mkdir(parents=True)
+    with Provider() as provider, tempfile.TemporaryDirectory() as scratch:
+        os.environ.update(provider.env("fake"), RECLOSER_STORE=f"{scratch}/memory.sqlite")
+        async with LocalServer() as server, Fleet(server) as fleet:
+            fleet.queue, fleet.client = "v", await server.connect(identity="client")
+            worker = await fleet.worker(
+                *app.GUARDS, workflows=[app.Agent], connect={"identity": "worker"}
+            )
+            fleet.breakers = Breakers(fleet.client)
+            for scene in (calls_and_breakers, parked_calls, gate, memory, task):
+                await scene(fleet, provider)
+            await (await send_report(worker.client)).result()
+            await asyncio.sleep(6)  # the last batches, and the keys' grouped alert
+            await alerts_and_endings(fleet, provider)
+            kept = [
+                each
+                async for each in fleet.client.list_workflows()
+                if each.workflow_type != "recloser.call" or each.id.startswith("call-")
+            ]
+            for number, each in enumerate(sorted(kept, key=lambda each: each.start_time)):
+                handle = fleet.client.get_workflow_handle(each.id, run_id=each.run_id)
+                history = without_traces((await handle.fetch_history()).to_json_dict())
+                text = json.dumps({"workflow_id": each.id, "history": history})
+                path = folder / f"{number:02}-{each.workflow_type}.json.gz"
+                path.write_bytes(gzip.compress(text.encode(), mtime=0))
+
+
+if __name__ == "__main__":
+    asyncio.run(record(Path(sys.argv[1])))

@@ -1,0 +1,133 @@
+"""What released versions stored must open whole. If this fails, mend the code, not the fixture."""
+
+import base64
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+from temporalio import workflow
+from temporalio.client import WorkflowHistory
+from temporalio.worker import Replayer
+
+from recloser import Alert, RecloserPlugin, Result
+from recloser.breakers.books import BreakerBatch, BreakerBook, LeaseRequest
+from recloser.breakers.cards import ScorecardBatch, ScorecardBook
+from recloser.breakers.outbox import Outbox, Round
+from recloser.breakers.plan import Plan, Report, Ticket
+from recloser.breakers.receipts import verify
+from recloser.breakers.records import Entry, ParkedCall
+from recloser.breakers.status import Status
+from recloser.breakers.waves import Waiter
+from recloser.control import WORKFLOWS
+from recloser.workflows.account import TaskState
+from recloser.workflows.call import CallWorkflow
+from tests.compatibility import app
+
+FOLDERS = sorted((Path(__file__).parents[1] / "fixtures/histories").iterdir())
+# Each stored shape, and a field that only it has.
+SHAPES = {
+    Alert: "kind",
+    BreakerBatch: "samples",
+    BreakerBook: "breaker",
+    Entry: "task",
+    LeaseRequest: "seconds",
+    Outbox: "rounds",
+    ParkedCall: "until",
+    Plan: "routes",
+    Report: "fault",
+    Result: "value",
+    Round: "is_for_others",
+    ScorecardBatch: "tallies",
+    ScorecardBook: "hours",
+    Status: "required_streak",
+    TaskState: "ledger",
+    Ticket: "allowance",
+    Waiter: "waited",
+}
+
+each_release = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+
+
+def recorded(folder):
+    return [json.loads(gzip.decompress(path.read_bytes())) for path in sorted(folder.iterdir())]
+
+
+def histories(folder):
+    return [WorkflowHistory.from_json(e["workflow_id"], e["history"]) for e in recorded(folder)]
+
+
+def type_of(history):
+    return history.events[0].workflow_execution_started_event_attributes.workflow_type.name
+
+
+def stored_objects(value):
+    """Every JSON object that is the whole of a payload, or an item of one."""
+    if isinstance(value, dict) and "metadata" in value and "data" in value:
+        data = json.loads(base64.b64decode(value["data"]))
+        yield from (e for e in (data if isinstance(data, list) else [data]) if isinstance(e, dict))
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from stored_objects(each)
+
+
+def is_within(old, new):
+    if isinstance(old, dict):
+        return all(key in new and is_within(value, new[key]) for key, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(is_within, old, new))
+    return old == new
+
+
+async def replay(histories):
+    async def one_by_one():
+        for history in histories:
+            yield history
+
+    replayer = Replayer(workflows=[app.Agent], plugins=[RecloserPlugin(app.GUARDS)])
+    await replayer.replay_workflows(one_by_one())
+
+
+@each_release
+async def test_every_type_of_workflow_replays(folder):
+    found = histories(folder)
+    await replay(found)
+    ours = [
+        vars(each)["__temporal_workflow_definition"].name for each in (*WORKFLOWS, CallWorkflow)
+    ]
+    assert {type_of(history) for history in found} == {*ours, "Agent"}
+
+
+@pytest.mark.parametrize(
+    ("rule", "changed", "workflow_type"),
+    [
+        ("recovery._may_retry", lambda *_, **__: False, "recloser.call"),
+        ("tripping.Evidence.reason_to_trip", lambda *_: None, "recloser.breaker"),
+        ("gate.confidently_red", lambda *_: None, "recloser.scorecard"),
+        ("compression._FULL", 9, "Agent"),
+    ],
+)
+async def test_a_changed_rule_fails_the_replay(monkeypatch, rule, changed, workflow_type):
+    monkeypatch.setattr(f"recloser.breakers.{rule}", changed)
+    with pytest.raises(workflow.NondeterminismError):
+        await replay(each for each in histories(FOLDERS[0]) if type_of(each) == workflow_type)
+
+
+@each_release
+def test_every_stored_shape_has_a_version_and_loads_whole(folder):
+    objects = list(stored_objects(recorded(folder)))
+    for shape, field in SHAPES.items():
+        required = {name for name, info in shape.model_fields.items() if info.is_required()}
+        samples = [each for each in objects if {field, *required} <= each.keys()]
+        assert samples, f"no {shape.__name__} was recorded"
+        for sample in samples:
+            assert "version" in sample, shape.__name__
+            assert is_within(sample, shape.model_validate(sample).to_wire())
+
+
+@each_release
+def test_stored_receipts_still_verify(folder):
+    results = [each for each in stored_objects(recorded(folder)) if "receipts" in each]
+    chains = [Result.model_validate(each).receipts for each in results]
+    assert max(map(len, chains)) >= 3
+    assert all(map(verify, chains))
