@@ -77,7 +77,7 @@ class Breakers:
         """One breaker or gate, with its recent transitions if a worker answers."""
         status = await read_status(self._client, name)
         if status is None:
-            raise LookupError(f"no breaker or gate is named {name!r}")
+            raise no_match(name)
         answer = await self._query(names.workflow_id(name), "status")
         return status if answer is None else Status.model_validate(answer)
 
@@ -210,7 +210,7 @@ class Breakers:
             return await _bounded(self._signal(name, action, order) for name in found)
         unused = Identity.named(pattern) if action == "lock_out" else None
         if unused is None:
-            raise LookupError(f"no breaker or gate matches {pattern!r}")
+            raise no_match(pattern)
         if unused.route == names.GATE_ROUTE:
             raise LookupError(f"guard {unused.guard!r} has no gate: it names no critical metric")
         unused = unused.but(indexed=await is_indexed(self._client))
@@ -231,6 +231,8 @@ class Breakers:
         if change is None:
             return Effect.unconfirmed(name)
         message = f"{change.before} -> {change.after}"
+        if change.event == "probe":
+            message += "; the next call probes"
         if not change.took_effect:
             message = f"no effect, as it is {change.before}"
         return Effect(
@@ -272,6 +274,11 @@ class Breakers:
             if error.status is RPCStatusCode.NOT_FOUND:
                 raise LookupError(f"no workflow has the id {workflow_id!r}") from None
             raise
+
+
+def no_match(pattern: str) -> LookupError:
+    hint = "" if "@" in pattern else "; a name is <guard>@<route>"
+    return LookupError(f"no breaker or gate matches {pattern!r}{hint}")
 
 
 async def read_cards(client: Client, since: float) -> list[Card]:

@@ -24,7 +24,7 @@ from recloser.breakers.budget import Cost
 from recloser.breakers.faults import TIMEOUTS, Fault, Outcome
 from recloser.breakers.plan import Report, Ticket
 from recloser.breakers.routes import Model
-from recloser.breakers.spec import GuardSpec, Route, described
+from recloser.breakers.spec import GuardSpec, Route, can_take, described, restored
 
 Execute = Callable[[ExecuteActivityInput], Awaitable[Any]]
 
@@ -69,6 +69,12 @@ class Relay:
         if route is None or isinstance(route, Model) != is_model:
             # The guard has changed since this workflow recorded its plan.
             raise attempt_failed(Fault.of("unknown_route"), Report(), None)
+        if not isinstance(route, Model) and len(args) != len(route.takes):
+            if not can_take(route, len(args)):
+                problem = f"The activity cannot take {len(args)} arguments"
+                raise attempt_failed(Fault.of("bad_request", problem), Report(), None)
+            # Temporal gives arguments their types only when none is left to its default.
+            input = replace(input, args=restored(input.args, route.takes))
         link = self.links.breaker(ticket.guard, route.name, ticket.key)
         return await _Attempt(self, served, route, link, ticket, args, ends).run(input, execute)
 

@@ -29,6 +29,7 @@ class Served:
         self.spec = spec
         self.cache = None if spec.cache is None else AnswerCache(spec.cache)
         try:
+            spec.check_hooks()
             self.contract = Contract(
                 instructions=spec.instructions,
                 output=spec.output_of(spec.models[0].name) if spec.models else str,

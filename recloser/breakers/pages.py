@@ -146,11 +146,12 @@ def run_page(status: RunStatus) -> list[Fact]:
 
 
 def call_fact(call: CallRecord, most: int = 8) -> Fact:
+    is_supplied = any(receipt.reason == "operator_answer" for receipt in call.receipts)
     sources = {
         None: "no answer",
-        "route": f"answered by {call.route or 'an operator'}",
+        "route": f"answered by {call.route}",
         "cache": "answered from the cache",
-        "fallback": "answered by the fallback",
+        "fallback": f"answered by {'an operator' if is_supplied else 'the fallback'}",
         "skip": "skipped",
     }
     degraded = ", degraded" if call.degraded and call.source else ""

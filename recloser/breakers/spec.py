@@ -1,5 +1,6 @@
 """A guard as its user declared it, checked. Building one is cheap, and registers nothing."""
 
+import contextlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,13 +13,14 @@ from recloser.breakers.budget import Budget
 from recloser.breakers.faults import Fault
 from recloser.breakers.metrics import Thresholds
 from recloser.breakers.names import GATE_ROUTE, LONGEST_GUARD_AND_ROUTE, TASKS
-from recloser.breakers.routes import Activity, Cache, Model
+from recloser.breakers.routes import Activity, Cache, Model, needs_instance
 from recloser.breakers.text import brief
 from recloser.breakers.tripping import BreakerPolicy
 
 Route: TypeAlias = Model | Activity[Any]
 
 DEFAULT_BUDGET = Budget(attempts=3, time=120)
+_MOST_ARGS = 16
 
 
 @lru_cache(maxsize=256)
@@ -102,6 +104,15 @@ class GuardSpec:
         route = self.route(route_name) or self.routes[0]
         return str if isinstance(route, Model) else route.returns
 
+    def check_hooks(self) -> None:
+        """A hook that cannot take the call's arguments would fail only once it is needed."""
+        for name, extra in (("noop", 1), ("skip", 0), ("fallback", 0)):
+            hook, first = getattr(self, name), self.routes[0]
+            counts = [1] if self.models else [n for n in range(_MOST_ARGS) if can_take(first, n)]
+            if hook and counts and not any(accepts(hook, count + extra) for count in counts):
+                wanted = "the value, then the call's arguments" if extra else "the call's arguments"
+                raise ValueError(f"{name} must take {wanted} ({counts[0] + extra} in all)")
+
     def instead_of(self, route_name: str) -> str:
         """What callers get while a route, or the gate, stops traffic."""
         names = [route.name for route in self.routes]
@@ -126,16 +137,13 @@ class GuardSpec:
 
     def restore(self, args: Sequence[Any]) -> tuple[Any, ...]:
         """Give arguments their types back, after they have crossed Temporal as plain data."""
-        restored = list(args)
-        for at, (arg, kind) in enumerate(zip(args, self.takes, strict=False)):
-            try:
-                restored[at] = adapter(kind).validate_python(arg, strict=False)
-            except Exception as error:
-                # An annotation is only a hint, but `input` is a promise.
-                if self.input is not None and len(args) == 1:
-                    problem = f"the argument does not fit its input type: {described(error)}"
-                    raise ValueError(f"guard {self.name!r}: {problem}") from None
-        return tuple(restored)
+        if self.input is None or len(args) != 1:
+            return restored(args, self.takes)
+        try:
+            return (adapter(self.input).validate_python(args[0], strict=False),)
+        except Exception as error:
+            problem = f"the argument does not fit its input type: {described(error)}"
+            raise ValueError(f"guard {self.name!r}: {problem}") from None
 
     def validated(self, route_name: str | None, value: Any) -> Any:
         """An activity's answer as the output type, or the Fault that makes it a no-op."""
@@ -147,6 +155,34 @@ class GuardSpec:
             return adapter(output).validate_python(value)
         except Exception as error:
             return Fault.of("schema_invalid", described(error))
+
+
+def restored(args: Sequence[Any], kinds: Sequence[Any]) -> tuple[Any, ...]:
+    """An annotation is only a hint, so an argument that does not fit stays as it is."""
+    typed = list(args)
+    for at, (arg, kind) in enumerate(zip(args, kinds, strict=False)):
+        with contextlib.suppress(Exception):
+            typed[at] = adapter(kind).validate_python(arg, strict=False)
+    return tuple(typed)
+
+
+def accepts(function: Callable[..., Any], count: int) -> bool:
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):  # a built-in
+        return True
+    try:
+        signature.bind(*range(count))
+    except TypeError:
+        return False
+    return True
+
+
+def can_take(route: Route, count: int) -> bool:
+    """Whether the route can be called with this many arguments."""
+    if isinstance(route, Model):
+        return count == 1
+    return inspect.isclass(route.fn) or accepts(route.fn, count + needs_instance(route.fn))
 
 
 def described(error: BaseException) -> str:

@@ -167,7 +167,7 @@ def parked(
 def recover(
     pattern: Pattern,
     action: Recovery,
-    answer: Annotated[str | None, _text("For the action answer: JSON, or text.")] = None,
+    answer: Annotated[str | None, _text("For the action answer: JSON, or else text.")] = None,
     reason: Reason = "",
     operator: Operator = None,
     as_json: Json = False,

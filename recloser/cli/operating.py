@@ -4,6 +4,7 @@ import asyncio
 import datetime
 import getpass
 import json
+import sys
 import time
 from collections.abc import Sequence
 
@@ -20,6 +21,7 @@ from recloser.breakers.status import Action, State, Status
 from recloser.cli.errors import CommandError
 from recloser.cli.output import console, paged, print_facts, print_json, say, table
 from recloser.cli.running import breakers, duration
+from recloser.client import Breakers, no_match
 from recloser.reporting import schedule_report, unschedule_report
 
 _WATCH_INTERVAL = 1.0
@@ -31,7 +33,7 @@ async def status(pattern: str, as_json: bool, watch: bool, page: int, size: int 
         async def read() -> tuple[Sequence[Status], str]:
             found = await fleet.status(pattern)
             if not found and pattern != "*" and not watch:
-                raise CommandError(f"no breaker or gate matches {pattern!r}")
+                raise no_match(pattern)
             found.sort(key=lambda each: each.state is State.CLOSED)
             return paged(found, page, size, as_json)
 
@@ -57,10 +59,15 @@ def _overview(statuses: Sequence[Status], note: str) -> RenderableType:
         return note or "No breakers yet: each appears with its route's first call."
     columns = ("Name", "State", "For", "Cause", "Good", "Failed", "Spared", "Wasted", "Next probe")
     now = time.time()
+    locked = {
+        (s.guard, s.route) for s in statuses if s.key is None and s.lock and s.lock.by_operator
+    }
     rows = (
         (
             each.name,
-            each.state,
+            "locked_out, by its route"
+            if each.key is not None and (each.guard, each.route) in locked
+            else each.state,
             _span(now - (each.outage_began or each.since)) if each.since else "",
             each.cause.reason if each.cause else "",
             each.totals.ok,
@@ -112,9 +119,17 @@ async def order(
         else:
             send = fleet.reset if action == "reset" else fleet.probe
             effects = await send(pattern, reason=reason, operator=who)
+            await _point_to_keys(fleet, pattern, effects)
     _print_effects(effects, as_json)
     # Probing a pattern that also matches closed breakers is no mistake.
     return 0 if all(each.took_effect is not None for each in effects) else 1
+
+
+async def _point_to_keys(fleet: Breakers, pattern: str, effects: Sequence[Effect]) -> None:
+    signalled = {effect.name for effect in effects}
+    keys = [] if pattern.endswith("*") else await fleet.status(f"{pattern}~*")
+    if left := [each for each in keys if each.state != "closed" and each.name not in signalled]:
+        say(f"{len(left)} of its keys are not closed; {pattern + '~*'!r} names them", sys.stderr)
 
 
 async def parked(pattern: str, as_json: bool, page: int, size: int | None) -> int:

@@ -1,6 +1,5 @@
 """A call from start to end: routes, then the stale cache, then the fallback."""
 
-import contextlib
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -157,8 +156,11 @@ async def _fallback(caller: Caller, source: Source) -> _Answer | None:
         raise misuse(f"guard {spec.name!r}: its fallback raised {described(error)}") from None
     if spec.output is Reply and isinstance(value, str):
         value = Reply(text=value)
-    with contextlib.suppress(Exception):  # a fallback may return a dict for a model
+    try:
         value = adapter(spec.output_of(None)).validate_python(value)
+    except Exception as error:  # in an outage, an odd answer is better than none
+        problem = "its fallback's answer does not fit the output type"
+        workflow.logger.warning("guard %r: %s: %s", spec.name, problem, described(error))
     return _Answer(value, source, degraded=source == "fallback")
 
 

@@ -13,6 +13,13 @@ from recloser.breakers.records import ParkedCall, ParkOrder
 from recloser.breakers.text import markdown
 from recloser.workflows.journal import Journal
 
+_DONE = {
+    "retry": "tries again",
+    "fallback": "takes the fallback",
+    "answer": "takes the answer",
+    "abandon": "is abandoned",
+}
+
 
 @dataclass
 class Spot:
@@ -78,7 +85,8 @@ class ParkingLot:
             except ValueError as error:
                 self._journal.acknowledge(order.id, False, f"{order.action}: {error}")
             else:
-                self._journal.acknowledge(order.id, True, f"{order.action}: {spot.call.guard}")
+                done = f"the call to {spot.call.guard} {_DONE[str(order.action)]}"
+                self._journal.acknowledge(order.id, True, done)
 
 
 def is_live() -> bool:

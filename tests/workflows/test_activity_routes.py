@@ -1,6 +1,7 @@
 """The user's own activities as routes, unchanged."""
 
 import asyncio
+import datetime
 import threading
 from dataclasses import dataclass
 from datetime import timedelta
@@ -193,3 +194,21 @@ async def test_a_worker_that_stops_costs_one_attempt_and_not_the_breaker(fleet):
     await fleet.worker(guard)
     result = await call
     assert (result.value, reasons(result), result.spent.attempts) == ("done", ["worker_lost"], 2)
+
+
+@activity.defn
+async def weekday(day: datetime.date, offset: int = 0) -> int:
+    return day.weekday() + offset
+
+
+async def test_arguments_keep_their_types_when_one_is_left_to_its_default(fleet):
+    guard = Guard(unique(), routes=[weekday], fallback=lambda *_: -1)
+    await fleet.worker(guard)
+    assert (await fleet.call(guard, datetime.date(2026, 1, 1))).value == 3
+    assert reasons(await fleet.call(guard)) == ["bad_request"]
+
+
+@pytest.mark.parametrize("hook", [{"noop": lambda value: False}, {"fallback": lambda: 0}])
+async def test_a_hook_that_cannot_take_the_arguments_fails_at_worker_start(fleet, hook):
+    with pytest.raises(ValueError, match=f"guard 'hooked': {next(iter(hook))} must take"):
+        await fleet.worker(Guard("hooked", routes=[weekday], **hook))
