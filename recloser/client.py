@@ -191,6 +191,9 @@ class Breakers:
         return [ParkedCall.model_validate(call) for call in calls]
 
     async def _matching(self, pattern: str) -> dict[str, WorkflowExecution | None]:
+        # A full name needs no listing, which is slow among thousands and lags behind new ones.
+        if Identity.named(pattern) and await read_status(self._client, pattern):
+            return {pattern: None}
         kinds = f"WorkflowType IN ('{names.BREAKER_WORKFLOW}', '{names.SCORECARD_WORKFLOW}')"
         found: dict[str, WorkflowExecution | None] = {}
         async for execution in self._client.list_workflows(f"{kinds} AND {_RUNNING}"):
@@ -200,8 +203,6 @@ class Breakers:
             )
             if is_shown and names.matches(name, pattern):
                 found[name] = execution
-        if not found and Identity.named(pattern) and await read_status(self._client, pattern):
-            found[pattern] = None  # too new to be listed
         return dict(sorted(found.items()))
 
     async def _order(self, action: Action, pattern: str, fields: dict[str, Any]) -> list[Effect]:

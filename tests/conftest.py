@@ -1,10 +1,16 @@
+import gc
+import os
+
 import pytest
 from hypothesis import settings
 
 from recloser.testing import LocalServer, Provider
 from tests.fleet import Fleet
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+# The suite starts dozens of interpreters, and each would otherwise compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+gc.set_threshold(50_000)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
 

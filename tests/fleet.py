@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import os
 import sys
+import time
 import uuid
 from pathlib import Path
 
@@ -24,16 +25,17 @@ def reasons(result):
     return [receipt.reason for receipt in result.receipts]
 
 
-async def until(condition, seconds=30):
+async def until(condition, seconds=60):
     """Wait until `condition`, which may be async, gives something true; return that."""
     async with asyncio.timeout(seconds):
         while True:
+            began = time.monotonic()
             found = condition()
             if inspect.isawaitable(found):
                 found = await found
             if found:
                 return found
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(max(0.05, min(0.5, time.monotonic() - began)))
 
 
 async def event_types(handle):

@@ -1,9 +1,9 @@
 """The docs' programs run, their links lead somewhere, and their diagram is the machine."""
 
 import asyncio
-import json
-import os
+import importlib
 import re
+import runpy
 import sys
 
 import pytest
@@ -11,57 +11,56 @@ import pytest
 import recloser
 from recloser.breakers.machine import TRANSITIONS
 from recloser.cli.commands import app
-from recloser.testing import LocalServer
-from tests.fleet import ROOT, Fleet
+from tests.fleet import ROOT, until
 
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BILLING = '{"label": "billing", "confidence": 0.9}'
 
 
 @pytest.fixture
-def run(tmp_path, provider):
-    """Runs Python in a folder that has every code block that begins with its file's name."""
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a file, in a folder that has every code block that begins with its file's name."""
     for page in PAGES:
         for name, code in re.findall(r"```python\n# (\w+\.py)\n(.*?)```", page.read_text(), re.S):
             (tmp_path / name).write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
 
-    async def run(*args, **env):
-        process = await asyncio.create_subprocess_exec(
-            sys.executable,
-            *args,
-            cwd=tmp_path,
-            env=os.environ | provider.env("openai") | env,
-            stdout=asyncio.subprocess.PIPE,
-        )
-        output = (await process.communicate())[0].decode()
-        assert process.returncode == 0, output
-        return output
+    async def run(name, server):
+        monkeypatch.setenv("TEMPORAL_ADDRESS", server.address)
+        await asyncio.to_thread(runpy.run_path, str(tmp_path / name))
+        return capsys.readouterr().out
 
-    return run
+    yield run
+    for file in tmp_path.glob("*.py"):
+        sys.modules.pop(file.stem, None)
 
 
-async def test_the_readme_and_getting_started_work_as_written(run, provider, tmp_path):
+async def test_the_readme_and_getting_started_work_as_written(run, fleet, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.env("openai")["OPENAI_BASE_URL"])
     provider.script("gpt-5.4-mini", BILLING)
     provider.script("claude-haiku-4-5", BILLING.replace("billing", "technical"))
-    (tmp_path / "tickets.txt").write_text("I want a refund\n")
-    async with LocalServer() as server, Fleet(server) as fleet:
-        here = {"TEMPORAL_ADDRESS": server.address}
-        line = await run("-m", "recloser", "run", "app.py:triage", "tickets.txt", **here)
-        assert json.loads(line)["route"] == "openai:gpt-5.4-mini"
+    readme = importlib.import_module("app")
+    fleet.queue = "recloser"
+    await fleet.worker(readme.triage, workflows=[readme.Ticket])
+    assert await run("ask.py", fleet.server) == "billing route []\nbilling\n"
 
-        fleet.queue = "recloser"
-        await fleet.spawn(str(tmp_path / "app.py"), **provider.env("openai"))
-        await fleet.breakers.lock_out("support.triage@openai:gpt-5.4-mini")
-        assert await run("ask.py", **here) == "technical route ['locked_out']\ntechnical\n"
+    await fleet.breakers.lock_out("support.triage@openai:gpt-5.4-mini")
+
+    async def is_passed_over():
+        return await run("ask.py", fleet.server) == "technical route ['locked_out']\ntechnical\n"
+
+    await until(is_passed_over)
 
 
 async def test_the_existing_worker_works_as_written(run, server):
-    assert await run("main.py", TEMPORAL_ADDRESS=server.address) == "['refunds take five days']\n"
+    assert await run("main.py", server) == "['refunds take five days']\n"
 
 
-async def test_the_test_in_the_docs_passes(run):
-    output = await run("-m", "pytest", "-q", "test_app.py", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
-    assert "1 passed" in output
+async def test_the_test_in_the_docs_passes(run, monkeypatch):
+    [test] = [
+        f for name, f in vars(importlib.import_module("test_app")).items() if name[:5] == "test_"
+    ]
+    await asyncio.to_thread(test, monkeypatch)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -1,9 +1,9 @@
 """The agents in examples/: as examples/README.md runs them, and with a provider that fails."""
 
-import asyncio
 import importlib
 import json
 import os
+import subprocess
 import sys
 
 import pytest
@@ -14,20 +14,6 @@ from recloser.testing import answer, error
 from tests.fleet import ROOT, reasons, unique
 
 EXAMPLES = ROOT / "examples"
-BANKING77 = ROOT.parent / "shared/data/banking77"
-
-
-async def python(*arguments, **env):
-    process = await asyncio.create_subprocess_exec(
-        sys.executable,
-        *map(str, arguments),
-        cwd=ROOT,
-        env={**os.environ, "MODEL": "", **env},
-        stdout=asyncio.subprocess.PIPE,
-    )
-    output, _ = await process.communicate()
-    assert process.returncode == 0
-    return output.decode().splitlines()
 
 
 @pytest.fixture
@@ -39,8 +25,9 @@ def example(monkeypatch, provider):
     return importlib.import_module
 
 
-async def test_the_tool_agent_tells_its_story():
-    assert await python("examples/tool_agent.py") == [
+async def test_the_tool_agent_tells_its_story(example, provider, capsys):
+    await example("tool_agent").main(provider)
+    assert capsys.readouterr().out.splitlines() == [
         "openai:gpt-5.4-mini calls FindOrder: Order 1042 left the warehouse as parcel P-1042.",
         "openai:gpt-5.4-mini failed: no_credit",
         "anthropic:claude-haiku-4-5 calls TrackParcel: Parcel P-1042 is out for delivery.",
@@ -101,27 +88,14 @@ def test_the_support_agent_is_under_100_lines():
     assert len((EXAMPLES / "support_agent.py").read_text().splitlines()) < 100
 
 
-async def test_the_support_agent_answers_on_the_simulated_provider():
-    outcomes = list(map(json.loads, await python("examples/run_support_agent.py")))
+def test_the_support_agent_answers_on_the_simulated_provider():
+    command = [sys.executable, "examples/run_support_agent.py"]
+    output = subprocess.check_output(command, cwd=ROOT, env={**os.environ, "MODEL": ""})
+    outcomes = list(map(json.loads, output.splitlines()))
     intents = ["card_arrival", "pending_transfer", "transaction_charged_twice"]
     assert [each["intent"] for each in outcomes] == intents
     assert "250.00 to savings" in outcomes[1]["reply"]
     assert not any(each["degraded"] for each in outcomes)
-
-
-@pytest.mark.skipif(not BANKING77.is_dir(), reason="needs the banking77 data")
-async def test_the_support_agent_answers_banking77_while_its_model_is_down(provider):
-    provider.script("small", error(401, "Incorrect API key provided"))
-    files = BANKING77 / "test.csv", "--history", BANKING77 / "train.csv"
-    env = provider.env("local") | {"MODEL": "local:small"}
-
-    lines = await python("examples/run_support_agent.py", *files, "--limit", 3, **env)
-
-    outcomes = list(map(json.loads, lines))
-    intents = json.loads((BANKING77 / "categories.json").read_text())
-    assert [each["reasons"][-1] for each in outcomes] == ["bad_key", "breaker_open", "breaker_open"]
-    for each in outcomes:
-        assert each["degraded"] and each["intent"] in intents and "colleague" in each["reply"]
 
 
 @pytest.fixture

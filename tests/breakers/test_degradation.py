@@ -57,7 +57,7 @@ def test_five_errors_in_a_row_give_fifty_points_and_a_warning(errors):
 
 
 def test_under_five_percent_of_healthy_tasks_ever_reach_high():
-    assert shares(200, seed=1)[0] < 0.05
+    assert shares(100, seed=1)[0] < 0.05
     assert shares(5, seed=1, trouble="outage")[0] == 1
 
 

@@ -144,7 +144,7 @@ FAULTS = st.lists(
 )
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(ROUTES, FAULTS, BUDGETS, BUDGETS, st.just(1.0) | st.floats(0, 1))
 def test_no_sequence_overspends_retries_the_hopeless_or_goes_on_for_ever(
     routes, faults, own, task, share

@@ -11,8 +11,10 @@ from dataclasses import dataclass
 
 import pytest
 from temporalio.client import Client
+from typer.testing import CliRunner
 
 from recloser import Guard, Model
+from recloser.cli.commands import app
 from recloser.testing import error
 from tests.fleet import unique, until
 
@@ -77,6 +79,24 @@ def cli(tmp_path):
     return cli
 
 
+@pytest.fixture
+def quick_cli(tmp_path, monkeypatch):
+    """The same commands in this process, which spares each an interpreter's start."""
+    (tmp_path / "app.py").write_text(APP)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    async def cli(*args, **env):
+        env = {name: None for name in os.environ if name.startswith("TEMPORAL_")} | env
+        ran = await asyncio.to_thread(
+            CliRunner().invoke, app, args, env=env, catch_exceptions=False
+        )
+        return Ran(ran.exit_code, ran.stdout, ran.stderr)
+
+    yield cli
+    sys.modules.pop("app", None)
+
+
 async def test_run_answers_in_order_reports_bad_rows_and_keeps_its_breakers(
     cli, provider, tmp_path
 ):
@@ -120,7 +140,7 @@ async def test_dev_serves_the_apps_workflows_and_other_commands_join_it(cli):
     assert dev.returncode == 0
 
 
-async def test_mistakes_are_one_line_each(cli, tmp_path, server):
+async def test_mistakes_are_one_line_each(cli, quick_cli, tmp_path, server):
     (tmp_path / "rows.txt").write_text("x\n")
     (tmp_path / "wrong.py").write_text("from recloser import Guard\nGuard('lost', routes=[])\n")
     here = {"TEMPORAL_ADDRESS": server.address}
@@ -139,22 +159,27 @@ async def test_mistakes_are_one_line_each(cli, tmp_path, server):
             (["lock-out", "a@b", "--duration", "soon"], here, "--duration takes"),
             (["explain", "nobody"], here, "no workflow has the id"),
         ]
-        runs = await asyncio.gather(*(cli(*args, **env) for args, env, _ in cases))
+        # Those that serve take over the process's signals.
+        runs = [
+            await (cli if args[0] in ("worker", "dev") else quick_cli)(*args, **env)
+            for args, env, _ in cases
+        ]
     for ran, (args, _, words) in zip(runs, cases, strict=True):
         [line] = [line for line in ran.err.splitlines() if "noise" not in line]
         assert (ran.code, words in line) == (1, True), (args, line)
 
 
-async def test_an_operator_explains_shows_and_recovers(cli, fleet, provider):
+async def test_an_operator_explains_shows_and_recovers(quick_cli, fleet, provider):
+    cli = quick_cli
     provider.script("a", error(402, "Insufficient Balance [bold]now[/bold]"))
     guard = Guard(unique(), routes=[Model("fake:a")], park=600)
     await fleet.worker(guard)
     call = asyncio.create_task(fleet.call(guard, "x", id=guard.name))
     await until(lambda: fleet.breakers.parked(guard.name))
     here = {"TEMPORAL_ADDRESS": fleet.server.address}
-    parked, shown = await asyncio.gather(
-        cli("parked", guard.name, "--json", **here), cli("show", f"{guard.name}@fake:a", **here)
-    )
+    await fleet.status(f"{guard.name}@fake:a", state="open")
+    parked = await cli("parked", guard.name, "--json", **here)
+    shown = await cli("show", f"{guard.name}@fake:a", **here)
     assert [each["reason"] for each in json.loads(parked.out)] == ["no_credit"]
     assert "[bold]now[/bold]" in shown.out
     recovered = await cli("recover", guard.name, "answer", "--answer", "By hand", **here)

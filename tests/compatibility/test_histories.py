@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,7 @@ SHAPES = {
 each_release = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 
 
+@cache
 def recorded(folder):
     return [json.loads(gzip.decompress(path.read_bytes())) for path in sorted(folder.iterdir())]
 

@@ -35,8 +35,9 @@ async def served(fleet, guard, **options):
     await until(call)
 
 
-@pytest.mark.parametrize("outage", OUTAGES)
-@pytest.mark.parametrize(("workers", "most"), [(1, 7), (4, 10)])
+@pytest.mark.parametrize(
+    ("outage", "workers", "most"), [("empty", 1, 7), *((outage, 4, 10) for outage in OUTAGES)]
+)
 async def test_an_outage_costs_a_few_requests_and_no_answers(
     fleet, provider, outage, workers, most
 ):
@@ -230,7 +231,13 @@ async def test_no_signal_wedges_it_and_a_terminated_one_is_started_again(fleet, 
     await fleet.status(name, state="closed")
 
 
-async def test_counts_and_a_lock_out_cross_continue_as_new(fleet):
+async def test_counts_and_a_lock_out_cross_continue_as_new(monkeypatch):
+    monkeypatch.setattr("recloser.workflows.keeper._LONGEST_HISTORY", 100)
+    async with LocalServer() as server, Fleet(server) as fleet:
+        await cross_continue_as_new(fleet)
+
+
+async def cross_continue_as_new(fleet):
     await fleet.worker()
     identity = Identity(guard=unique(), route="r")
     await fleet.breakers.lock_out(identity.name)

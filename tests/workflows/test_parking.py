@@ -42,7 +42,7 @@ async def test_two_hundred_parked_calls_finish_after_a_reset_in_growing_waves(fl
     name = f"{guard.name}@fake:a"
     await fleet.worker(guard, max_concurrent_activities=10)
     await fleet.breakers.lock_out(name)
-    calls = await park(fleet, guard, 200)
+    calls = [asyncio.create_task(fleet.call(guard, str(n))) for n in range(200)]
     await fleet.status(name, parked=200)
     assert not provider.requests()
     await fleet.breakers.reset(name)

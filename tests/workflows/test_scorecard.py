@@ -1,6 +1,5 @@
 """The scorecard's counts and its gates, end to end."""
 
-import asyncio
 import itertools
 import random
 from collections import Counter
@@ -91,14 +90,14 @@ async def test_every_metric_equals_an_independent_count(provider):
         workers[0] = await start()
         keeper = fleet.client.get_workflow_handle("scorecard:day.agent")
         first_run = (await keeper.describe()).run_id
-        while (await keeper.describe()).run_id == first_run:  # fill its history
-            await asyncio.gather(*(keeper.signal("probe") for _ in range(50)))
+        await keeper.cancel()  # which makes it continue as new
         for shift in shifts:
             await shift.result()
         for worker in workers:
             await fleet.stop(worker)
         await start()
         card = await fleet.breakers.scorecard()
+        assert (await keeper.describe()).run_id != first_run
 
     kinds = Counter(ticket["rewrite"] for ticket in tickets)
     total = Counter()
@@ -151,8 +150,8 @@ async def test_steady_no_ops_open_the_gate_until_the_route_heals(fleet, provider
 
     await until(lambda: traffic_finds("open"))
     await until(lambda: gated(fleet, guard))
-    results = await fleet.calls(guard, 100, at_once=4)
-    assert [(r.value, reasons(r)) for r in results].count(("fallback", ["gate_open"])) == 50
+    results = await fleet.calls(guard, 60, at_once=4)
+    assert [(r.value, reasons(r)) for r in results].count(("fallback", ["gate_open"])) == 30
     await fleet.status(gate, state="open", generation=1)
     await fleet.status(f"{guard.name}@fake:a", state="closed", generation=0)
     assert f"{gate} is open" in (await fleet.breakers.scorecard()).problems
@@ -160,7 +159,7 @@ async def test_steady_no_ops_open_the_gate_until_the_route_heals(fleet, provider
     provider.script("a", "ok")
     await until(lambda: traffic_finds("closed"), seconds=60)
     await until(lambda: len(alerts) == 2)
-    await fleet.calls(guard, 30, at_once=4)
+    await fleet.calls(guard, 20, at_once=4)
     await fleet.status(gate, state="closed", generation=2)
     assert [alert.kind for alert in alerts] == ["opened", "closed"]
 

@@ -3,9 +3,11 @@
 import asyncio
 import os
 import re
+import ssl
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 from urllib.parse import urlsplit
 
@@ -157,21 +159,34 @@ def _is_http(url: str) -> bool:
     return usable and parts.scheme in ("http", "https") and url.isprintable()
 
 
+@lru_cache(maxsize=1)
+def _tls(*trust_settings: str | None) -> ssl.SSLContext:
+    """Loading the certificates blocks for a tenth of a second, so all clients share them."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
+
+
 def _connect(protocol: Protocol, provider: str, url: str, key: str) -> Endpoint:
     # Without a key of some kind the SDKs look for the vendor's own, to send it to `url`.
     api_key = key or "no-key-is-sent"
     unsent = [] if key else ["Authorization", "X-Api-Key"]
+    tls = _tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
     client: Any
     omit: object
     if protocol == "anthropic":
         import anthropic
 
         url = url.rstrip("/").removesuffix("/v1")
-        client, omit = anthropic.AsyncAnthropic(api_key=api_key, base_url=url), anthropic.Omit()
+        http: Any = anthropic.DefaultAsyncHttpxClient(verify=tls)
+        client = anthropic.AsyncAnthropic(api_key=api_key, base_url=url, http_client=http)
+        omit = anthropic.Omit()
     else:
         import openai
 
-        client, omit = openai.AsyncOpenAI(api_key=api_key, base_url=url), openai.Omit()
+        http = openai.DefaultAsyncHttpxClient(verify=tls)
+        client = openai.AsyncOpenAI(api_key=api_key, base_url=url, http_client=http)
+        omit = openai.Omit()
     headers: dict[str, Any] = {}
     if protocol == "openai" and provider.lower() != "openai":
         # The SDK has read these from OPENAI_* variables; they are for OpenAI alone.
