@@ -21,7 +21,7 @@ TOPICS = ("a lost card", "a late transfer", "a fee of €4.20", "order #A-88213"
 
 
 def _guard(name: str, instructions: str, output: Any) -> Guard[Any]:
-    model = Model("local:smollm2", context=CONTEXT, max_tokens=32, timeout=300)
+    model = Model("local:smollm2", context=CONTEXT, max_tokens=16, timeout=300)
     return Guard(
         name,
         routes=[model],

@@ -83,12 +83,12 @@ async def growth() -> None:
     print("| Breakers | Calls | Going to | ms a call | Worker CPU ms | Writes | Worker MB |")
     print("|---|---|---|---|---|---|---|")
     async with rig() as running:
-        await running.calls(500, lambda _: None)
-        await running.row("one", 1000, lambda _: None)
-        await running.row("one", 10_000, lambda _: None)
+        await running.calls(200, lambda _: None)
+        await running.row("one", 400, lambda _: None)
+        await running.row("one", 4000, lambda _: None)
         await running.calls(1000, str)
-        await running.row("one", 1000, lambda _: None)
-        await running.row("each in turn", 3000, lambda number: str(number % 1000))
+        await running.row("one", 400, lambda _: None)
+        await running.row("each in turn", 1000, lambda number: str(number % 1000))
         before = await running.server.writes(), await running.server.requests()
         await asyncio.sleep(30)
         writes, requests = await running.server.writes(), await running.server.requests()
@@ -96,7 +96,7 @@ async def growth() -> None:
 
 
 async def noise() -> None:
-    calls, refused = 3000, []
+    calls, refused = 2000, []
     async with rig() as running:
 
         async def run(number: int) -> None:
