@@ -63,10 +63,15 @@ def wilson(hits: float, total: float, z: float) -> tuple[float, float]:
 
 
 class Evidence(Frozen):
-    """How a route's calls have gone. Each call counts once, by its first attempt there."""
+    """How a route's calls have gone. Each call counts once, by its first attempt there.
+
+    Workers' batches overlap in time, so a streak is the failures since the latest success by when
+    they happened, not by when they arrived.
+    """
 
     streak: int = 0
-    streak_began: float = 0.0
+    streak_times: tuple[float, ...] = ()
+    last_success: float = 0.0
     # The outcomes before the streak, oldest first: "x" for a failure, "." for a success.
     history: str = ""
     # (minute, calls, failures)
@@ -74,19 +79,23 @@ class Evidence(Frozen):
 
     def succeeded(self, calls: int, at: float, now: float) -> "Evidence":
         """`calls` is 0 for a retry's success, which ends a streak but is no new call."""
-        successes = "." * min(calls, _HISTORY)
-        window = self._tallied(calls, 0, now)
-        if at < self.streak_began:  # it waited in another worker's batch
-            return self.but(history=(self.history + successes)[-_HISTORY:], window=window)
-        history = (self.history + "x" * self.streak + successes)[-_HISTORY:]
-        return self.but(streak=0, streak_began=0.0, history=history, window=window)
+        later = tuple(each for each in self.streak_times if each > at)
+        ended = "x" * min(self.streak - len(later), _HISTORY)
+        return self.but(
+            streak=len(later),
+            streak_times=later,
+            # A worker whose clock is ahead must not hide the others' failures.
+            last_success=max(self.last_success, min(at, now)),
+            history=(self.history + ended + "." * min(calls, _HISTORY))[-_HISTORY:],
+            window=self._tallied(calls, 0, now),
+        )
 
     def failed(self, at: float, now: float) -> "Evidence":
-        return self.but(
-            streak=self.streak + 1,
-            streak_began=self.streak_began if self.streak else at,
-            window=self._tallied(1, 1, now),
-        )
+        evidence = self.but(window=self._tallied(1, 1, now))
+        if at < self.last_success:
+            return evidence.but(history=(self.history + "x")[-_HISTORY:])
+        times = (*self.streak_times, min(at, now))[-_HISTORY:]
+        return evidence.but(streak=self.streak + 1, streak_times=times)
 
     def required_streak(self, policy: BreakerPolicy) -> int:
         """The shortest streak that this route's usual failures are unlikely to make by chance."""

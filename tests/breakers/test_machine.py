@@ -191,6 +191,16 @@ def test_a_success_that_waited_in_a_batch_does_not_end_a_later_streak():
     assert bench.report("server_error") == "open"
 
 
+def test_failures_that_waited_in_batches_behind_successes_make_no_streak():
+    bench = Bench()
+    bench.report()
+    bench.report("null_output")
+    for waited in (1, 2, 3):
+        bench.report("null_output", at=bench.now - waited)
+        bench.report(at=bench.now - waited)
+    assert (bench.breaker.state, bench.breaker.evidence.streak) == ("closed", 1)
+
+
 def test_a_streak_keeps_an_idle_breaker_from_retiring_for_a_month():
     bench = Bench()
     days = []
