@@ -2,56 +2,84 @@
 
 import asyncio
 import time
-from collections import Counter
+from itertools import groupby
 from random import Random
 
 from temporalio.client import Client
 
 from recloser import BreakerPolicy
-from recloser.activities.breaker_link import Admission, BreakerLink
-from recloser.activities.remote import read_status
-from recloser.breakers.budget import Cost
+from recloser.activities.remote import Mailbox, read_status
+from recloser.breakers.books import BreakerBatch
 from recloser.breakers.faults import Fault
+from recloser.breakers.machine import Sample
 from recloser.breakers.names import workflow_id
-from recloser.breakers.status import Identity
+from recloser.breakers.status import Identity, Totals
 
 BUSY = Identity(guard="bench.busy", route="simulated")
 NOOP_SHARE = 0.05
-_TICK = 0.05
+# How often a relay sends while some of its attempts fail.
+_INTERVAL = 0.5
 _LONGEST_LAG = 60
 
 
-async def measure_throughput(client: Client, relays: int, rate: int, seconds: int) -> str:
-    """Each relay is the product's own link to a breaker, fed outcomes with no attempts behind."""
-    policy, noop, chance = BreakerPolicy(failures=10), Fault.of("null_output"), Random(0)
-    links = [BreakerLink(client, lambda: BUSY, policy, None, lambda _: None) for _ in range(relays)]
-    sent: Counter[str] = Counter()
-    began = time.monotonic()
-    while (due := min(seconds, time.monotonic() - began) * rate) > sent.total():
-        for _ in range(int(due) + 1 - sent.total()):
-            link, fault = chance.choice(links), noop if chance.random() < NOOP_SHARE else None
-            link.watch.refresh(1.0)
-            admission = await link.admit(1.0)
-            assert isinstance(admission, Admission), admission
-            link.record(admission, fault, Cost(), 0.1, repeat=False)
-            sent["noops" if fault else "ok"] += 1
-        await asyncio.sleep(_TICK)
-    ended = time.monotonic()
-    await asyncio.gather(*(link.mailbox.flush() for link in links))
+class SimulatedRelay:
+    """Makes up its outcomes, and sends them through the product's own mailbox."""
 
-    counted: Counter[str] = Counter()
-    while counted.total() < sent.total() and time.monotonic() - ended < _LONGEST_LAG:
-        if status := await read_status(client, BUSY.name):
-            counted = Counter(ok=status.totals.ok, noops=status.totals.noops)
-        await asyncio.sleep(_TICK)
-    lag = time.monotonic() - ended
-    if counted != sent:
-        raise SystemExit(f"The relays sent {dict(sent)}, but the breaker counted {dict(counted)}")
-    sizes = await _carried_over(client)
+    def __init__(self, client: Client, rate: float, seed: int) -> None:
+        self._rate, self._chance = rate, Random(seed)
+        self._mailbox = Mailbox(client, self._pack)
+        self.sent = Totals()
+
+    async def run(self, seconds: float) -> None:
+        self._began, self._ends = time.time(), time.time() + seconds
+        await asyncio.sleep(self._chance.random() * _INTERVAL)
+        while time.time() < self._ends:
+            self._mailbox.send_within(0)
+            await asyncio.sleep(_INTERVAL)
+        self._mailbox.send_within(0)
+        await self._mailbox.flush()
+
+    def _pack(self, sender: str, number: int) -> BreakerBatch:
+        due = round((min(time.time(), self._ends) - self._began) * self._rate)
+        times = [self._began + n / self._rate for n in range(self.sent.ok + self.sent.noops, due)]
+        samples = []
+        for failed, group in groupby(times, lambda _: self._chance.random() < NOOP_SHARE):
+            run = list(group)
+            if failed:
+                samples += [
+                    Sample(generation=0, at=at, fault=Fault.of("null_output")) for at in run
+                ]
+            else:
+                latencies = (0.1,) * min(8, len(run))
+                samples.append(
+                    Sample(generation=0, at=run[-1], count=len(run), latencies=latencies)
+                )
+        noops = sum(sample.fault is not None for sample in samples)
+        totals = Totals(ok=len(times) - noops, noops=noops)
+        self.sent = self.sent.plus(totals)
+        return BreakerBatch(
+            sender=sender,
+            number=number,
+            identity=BUSY,
+            policy=BreakerPolicy(),
+            samples=tuple(samples),
+            totals=totals,
+        )
+
+
+async def measure_throughput(client: Client, relays: int, rate: int, seconds: int) -> str:
+    fleet = [SimulatedRelay(client, rate / relays, seed) for seed in range(relays)]
+    ends = time.monotonic() + seconds
+    await asyncio.gather(*(relay.run(seconds) for relay in fleet))
+    sent = Totals(ok=sum(r.sent.ok for r in fleet), noops=sum(r.sent.noops for r in fleet))
+    while not (status := await read_status(client, BUSY.name)) or status.totals != sent:
+        if time.monotonic() - ends > _LONGEST_LAG:
+            raise SystemExit(f"The relays sent {sent}, but the breaker has {status}")
+        await asyncio.sleep(0.05)
+    lag, sizes = time.monotonic() - ends, await _carried_over(client)
     return (
-        f"One breaker: {sent.total():,} outcomes from {relays} relays in {ended - began:.1f} s "
-        f"({sent.total() / (ended - began):,.0f} a second); all counted exactly "
-        f"{lag:.2f} s after the last; "
+        f"One breaker: {sent.ok + sent.noops:,} outcomes from {relays} relays in {seconds} s, all "
+        f"counted exactly {lag:.2f} s after the last; it changed state {status.generation} times; "
         f"its state was at most {max(sizes) / 1000:.1f} KB over {len(sizes)} runs"
     )
 
