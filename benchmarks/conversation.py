@@ -21,7 +21,10 @@ TOPICS = ("a lost card", "a late transfer", "a fee of €4.20", "order #A-88213"
 
 
 def _guard(name: str, instructions: str, output: Any) -> Guard[Any]:
-    model = Model("local:smollm2", context=CONTEXT, max_tokens=16, timeout=300)
+    # Short answers, since a CPU writes only a few tokens a second.
+    model = Model(
+        "local:smollm2", context=CONTEXT, max_tokens=2 if output is Reply else 32, timeout=300
+    )
     return Guard(
         name,
         routes=[model],
@@ -52,10 +55,10 @@ def _turn(number: int) -> list[dict[str, Any]]:
 @workflow.defn(sandboxed=False)
 class Conversation:
     @workflow.run
-    async def run(self, turns: int) -> dict[str, int]:
+    async def run(self, turns: int, summarizes: bool) -> dict[str, int]:
         messages: list[dict[str, Any]] = []
         seen: Counter[str] = Counter()
-        async with Task(summarize=summarize):
+        async with Task(summarize=summarize if summarizes else None):
             for number in range(turns):
                 messages += _turn(number)
                 result = await chat.run(messages)
@@ -69,7 +72,7 @@ def _is_parted(messages: list[dict[str, Any]]) -> bool:
     return calls != [each["tool_call_id"] for each in messages if each["role"] == "tool"]
 
 
-async def main(turns: int) -> None:
+async def main(turns: int, summarizes: bool) -> None:
     requests: list[list[dict[str, Any]]] = []
     statuses: Counter[int] = Counter()
 
@@ -86,14 +89,18 @@ async def main(turns: int) -> None:
     async with LocalServer() as server:
         client = await server.connect(plugins=[plugin])
         async with Worker(client, task_queue="chat", workflows=[Conversation]):
-            seen = await client.execute_workflow(Conversation.run, turns, id="1", task_queue="chat")
+            seen = await client.execute_workflow(
+                Conversation.run, args=[turns, summarizes], id="1", task_queue="chat"
+            )
     print(f"{turns} turns: {seen}")
-    print(f"{len(requests)} requests, summaries included; HTTP statuses: {dict(statuses)}")
+    print(f"{len(requests)} requests; HTTP statuses: {dict(statuses)}")
     print(f"{sum(map(_is_parted, requests))} parted a tool call from its result")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=200)
+    parser.add_argument("--summarize", action="store_true", help="instead of cutting older turns")
+    options = parser.parse_args()
     logging.disable(logging.WARNING)
-    asyncio.run(main(parser.parse_args().turns))
+    asyncio.run(main(options.turns, options.summarize))

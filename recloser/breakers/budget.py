@@ -102,7 +102,7 @@ class Ledger(Frozen):
         """When attempts must have ended, to leave the fallback time inside the deadline."""
         if self.budget.time is None:
             return None
-        margin = min(max(0.05 * self.budget.time, 0.4), 1.0, 0.2 * self.budget.time)
+        margin = min(max(0.05 * self.budget.time, 0.5), 1.0, 0.25 * self.budget.time)
         return self.began + self.budget.time - margin
 
     def exceeded_by(self, *more: Reservation, now: float, with_holds: bool = False) -> Limit | None:
