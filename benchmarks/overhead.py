@@ -11,7 +11,7 @@ from typing import NamedTuple
 from temporalio.worker import Worker
 
 from benchmarks.metered import MeteredServer, in_flight
-from benchmarks.overhead_app import Guarded, InTask, healthy, stopped
+from benchmarks.overhead_app import Guarded, guard
 from benchmarks.plain_app import Plain, echo
 from recloser import Breakers, RecloserPlugin
 
@@ -36,28 +36,36 @@ TRAFFIC = (
 
 async def measure(server: MeteredServer, kind: str, traffic: Traffic) -> tuple[float, float]:
     """Seconds and server writes a call. The writes include the worker's last batches."""
-    guard, queue = stopped if kind == "open" else healthy, uuid.uuid4().hex
-    flow = {"plain": Plain, "in a task": InTask}.get(kind, Guarded)
-    args = [traffic.calls_each] if flow is Plain else [guard.name, [None] * traffic.calls_each]
+    flow, queue, calls_each = (
+        Plain if kind == "plain" else Guarded,
+        uuid.uuid4().hex,
+        traffic.calls_each,
+    )
+    args = [calls_each] if flow is Plain else [[None] * calls_each, kind == "in a task"]
+    wanted = None if flow is Plain else ["fallback" if kind == "open" else "route"] * calls_each
     client = await server.connect(plugins=[] if flow is Plain else [RecloserPlugin([guard])])
     waits: list[float] = []
 
     async def run(_: int) -> None:
         began = time.perf_counter()
-        await client.execute_workflow(
+        sources = await client.execute_workflow(
             flow.__name__, args=args, id=uuid.uuid4().hex, task_queue=queue
         )
         waits.append(time.perf_counter() - began)
+        if sources != wanted:
+            raise RuntimeError(f"{kind} calls were answered by {sources}")
         await asyncio.sleep(traffic.pause)
 
     async with Worker(client, task_queue=queue, workflows=[flow], activities=[echo]):
-        if kind == "open":
-            await Breakers(client).lock_out(f"{stopped.name}@echo")
+        if flow is Guarded:
+            await Breakers(client).lock_out(f"{guard.name}@echo")
+            if kind != "open":
+                await Breakers(client).reset(f"{guard.name}@echo")
         await in_flight(traffic.at_once, traffic.at_once, run)
         before = await server.writes()
         waits.clear()
         await in_flight(traffic.workflows, traffic.at_once, run)
-    calls = traffic.workflows * traffic.calls_each
+    calls = traffic.workflows * calls_each
     return sum(waits) / calls, (await server.writes() - before) / calls
 
 

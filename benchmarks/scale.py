@@ -16,7 +16,8 @@ import psutil
 from temporalio.client import Client
 
 from benchmarks.metered import MeteredServer, in_flight
-from benchmarks.overhead_app import NOOP_SHARE, Guarded, Refusals, healthy
+from benchmarks.noisy_app import NOOP_SHARE, Refusals
+from benchmarks.overhead_app import Guarded
 from benchmarks.throughput import measure_throughput
 from recloser import Breakers
 
@@ -35,9 +36,11 @@ class Rig:
     async def calls(self, count: int, key: Callable[[int], str | None]) -> None:
         async def run(number: int) -> None:
             keys = [key(number * EACH + at) for at in range(EACH)]
-            await self.client.execute_workflow(
-                Guarded.run, args=[healthy.name, keys], id=uuid.uuid4().hex, task_queue="recloser"
+            sources = await self.client.execute_workflow(
+                Guarded.run, args=[keys, False], id=uuid.uuid4().hex, task_queue="recloser"
             )
+            if set(sources) != {"route"}:
+                raise RuntimeError(f"healthy calls were answered by {sources}")
 
         await in_flight(count // EACH, AT_ONCE, run)
 
@@ -59,10 +62,10 @@ class Rig:
 
 
 @asynccontextmanager
-async def rig() -> AsyncIterator[Rig]:
+async def rig(app: str = "benchmarks.overhead_app") -> AsyncIterator[Rig]:
     """A new server, and a worker in a process of its own."""
     async with MeteredServer() as server:
-        command = [sys.executable, "-m", "recloser", "worker", "benchmarks.overhead_app"]
+        command = [sys.executable, "-m", "recloser", "worker", app]
         env = {**os.environ, "TEMPORAL_ADDRESS": server.address}
         process = await asyncio.create_subprocess_exec(*command, env=env, stdout=subprocess.PIPE)
         try:
@@ -97,7 +100,7 @@ async def growth() -> None:
 
 async def noise() -> None:
     calls, refused = 2000, []
-    async with rig() as running:
+    async with rig("benchmarks.noisy_app") as running:
 
         async def run(number: int) -> None:
             refused.append(
