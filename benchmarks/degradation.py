@@ -105,7 +105,7 @@ def actions(agent: Agent, random: Random, turn: int) -> Iterator[str]:
 
 def between_turns(track: Track, agent: Agent, random: Random, now: float) -> Track:
     if random.random() < agent.recalls:
-        track = track.recalled(now)
+        track = track.recalled()
         if random.random() < agent.uses_memory:
             track = track.used_memory()
     if random.random() < agent.summarises:

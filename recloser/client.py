@@ -1,25 +1,21 @@
-"""Breakers: what the command line does, from Python."""
+"""Breakers: the operator's commands, from Python."""
 
 import asyncio
 import time
 import uuid
 from collections.abc import Awaitable, Iterable, Mapping
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
-from temporalio.api.enums.v1 import IndexedValueType
-from temporalio.api.operatorservice.v1 import (
-    AddSearchAttributesRequest,
-    ListSearchAttributesRequest,
-)
 from temporalio.client import Client, WorkflowExecution, WorkflowQueryFailedError
 from temporalio.service import RPCError, RPCStatusCode
 from tenacity import AsyncRetrying, retry_if_exception, wait_fixed
 
+from recloser.activities.attributes import is_indexed, register_attributes
 from recloser.activities.entries import read_entries
 from recloser.activities.remote import (
-    is_indexed,
     may_pass,
     read_status,
     signal_with_start,
@@ -30,6 +26,7 @@ from recloser.breakers.budget import Budget
 from recloser.breakers.cards import KEPT_HOURS, Card
 from recloser.breakers.metrics import DAY, Thresholds, checked_thresholds
 from recloser.breakers.records import (
+    KEPT_ORDERS,
     LISTED_PARKED,
     Effect,
     Explanation,
@@ -66,11 +63,13 @@ class Breakers:
 
     async def status(self, pattern: str = "*") -> list[Status]:
         """Every matching breaker and gate, by name. This needs no worker."""
-        found = await self._matching(pattern)
+        if named := await self._named(pattern):
+            return [named]
+        found = await self._listed(pattern)
         if len(found) <= _READ_AFRESH:
             statuses = await _bounded(read_status(self._client, name) for name in found)
         else:
-            statuses = [await status_in(each) for each in found.values() if each is not None]
+            statuses = [await status_in(each) for each in found.values()]
         return [status for status in statuses if status is not None]
 
     async def show(self, name: str) -> Status:
@@ -107,6 +106,11 @@ class Breakers:
         if await is_indexed(self._client):
             query += f" AND {names.STATE_ATTRIBUTE} = 'parked'"
         executions = [execution async for execution in self._client.list_workflows(query)]
+        # A call that parked before the attributes were registered is found only by its id.
+        if pattern not in (execution.id for execution in executions):
+            with suppress(LookupError, RPCError):
+                if (named := await self._describe(pattern)).close_time is None:
+                    executions.append(named)
         calls = [call for each in await _bounded(map(self._parked_in, executions)) for call in each]
         return sorted(
             (c for c in calls if any(names.matches(n, pattern) for n in (c.guard, c.workflow_id))),
@@ -128,15 +132,24 @@ class Breakers:
             raise LookupError(f"no parked call matches {pattern!r}")
         order = {"action": action, "reason": reason, "operator": operator}
         order["answer"] = to_jsonable_python(answer)
-        return await _bounded(
-            self._tell(call.workflow_id, names.RECOVER_SIGNAL, order | {"call": call.call})
-            for call in calls
-        )
+        orders: dict[str, list[dict[str, Any]]] = {}
+        for call in calls:
+            orders.setdefault(call.workflow_id, []).append(order | {"call": call.call})
+
+        async def tell(workflow_id: str) -> list[Effect]:
+            effects, own = [], orders[workflow_id]
+            for at in range(0, len(own), KEPT_ORDERS):
+                some = own[at : at + KEPT_ORDERS]
+                effects += await self._tell(workflow_id, names.RECOVER_SIGNAL, some)
+            return effects
+
+        return [effect for effects in await _bounded(map(tell, orders)) for effect in effects]
 
     async def raise_budget(self, workflow_id: str, budget: Budget) -> Effect:
         """Raise the limits of a workflow's running tasks to these."""
         await self._describe(workflow_id)
-        return await self._tell(workflow_id, names.RAISE_BUDGET_SIGNAL, budget.to_wire())
+        [effect] = await self._tell(workflow_id, names.RAISE_BUDGET_SIGNAL, [budget.to_wire()])
+        return effect
 
     async def explain(self, workflow_id: str) -> Explanation:
         """A workflow's troubled calls with their receipts, from its history, and its score."""
@@ -170,17 +183,7 @@ class Breakers:
 
     async def setup(self) -> list[str]:
         """Register the search attributes, and return those that were missing."""
-        service, namespace = self._client.operator_service, self._client.namespace
-        known = await service.list_search_attributes(
-            ListSearchAttributesRequest(namespace=namespace)
-        )
-        missing = [n for n in names.SEARCH_ATTRIBUTES if n not in known.custom_attributes]
-        if missing:
-            keywords = dict.fromkeys(missing, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
-            await service.add_search_attributes(
-                AddSearchAttributesRequest(namespace=namespace, search_attributes=keywords)
-            )
-        return missing
+        return await register_attributes(self._client, names.SEARCH_ATTRIBUTES)
 
     async def _parked_in(self, execution: WorkflowExecution) -> list[ParkedCall]:
         calls = await execution.memo_value(names.PARKED_MEMO, None) or ()
@@ -190,12 +193,13 @@ class Breakers:
             calls = live["parked"]
         return [ParkedCall.model_validate(call) for call in calls]
 
-    async def _matching(self, pattern: str) -> dict[str, WorkflowExecution | None]:
-        # A full name needs no listing, which is slow among thousands and lags behind new ones.
-        if Identity.named(pattern) and await read_status(self._client, pattern):
-            return {pattern: None}
+    async def _named(self, pattern: str) -> Status | None:
+        """A full name needs no listing, which is slow among thousands and lags behind new ones."""
+        return await read_status(self._client, pattern) if Identity.named(pattern) else None
+
+    async def _listed(self, pattern: str) -> dict[str, WorkflowExecution]:
         kinds = f"WorkflowType IN ('{names.BREAKER_WORKFLOW}', '{names.SCORECARD_WORKFLOW}')"
-        found: dict[str, WorkflowExecution | None] = {}
+        found: dict[str, WorkflowExecution] = {}
         async for execution in self._client.list_workflows(f"{kinds} AND {_RUNNING}"):
             name = names.name_of(execution.id)
             is_shown = execution.workflow_type == names.BREAKER_WORKFLOW or (
@@ -206,7 +210,8 @@ class Breakers:
         return dict(sorted(found.items()))
 
     async def _order(self, action: Action, pattern: str, fields: dict[str, Any]) -> list[Effect]:
-        found, order = await self._matching(pattern), fields | {"id": uuid.uuid4().hex}
+        order = fields | {"id": uuid.uuid4().hex}
+        found = [pattern] if await self._named(pattern) else list(await self._listed(pattern))
         if found:
             return await _bounded(self._signal(name, action, order) for name in found)
         unused = Identity.named(pattern) if action == "lock_out" else None
@@ -240,15 +245,26 @@ class Breakers:
             name=name, took_effect=change.took_effect, message=message, state=change.after
         )
 
-    async def _tell(self, workflow_id: str, signal: str, fields: dict[str, Any]) -> Effect:
-        order = uuid.uuid4().hex
-        if not await self._send(workflow_id, signal, fields | {"id": order}):
-            return Effect(name=workflow_id, took_effect=False, message="the workflow has ended")
+    async def _tell(
+        self, workflow_id: str, signal: str, orders: list[dict[str, Any]]
+    ) -> list[Effect]:
+        """Send a user's workflow some orders, then ask once what came of them."""
+        effects: dict[str, Effect] = {}
+        for fields in orders:
+            id = uuid.uuid4().hex
+            if await self._send(workflow_id, signal, fields | {"id": id}):
+                effects[id] = Effect.unconfirmed(workflow_id)
+            else:
+                effects[id] = Effect(
+                    name=workflow_id, took_effect=False, message="the workflow has ended"
+                )
         status = RunStatus.model_validate(await self._query(workflow_id, names.RUN_QUERY) or {})
         for each in status.orders:
-            if each.order == order:
-                return Effect(name=workflow_id, took_effect=each.took_effect, message=each.message)
-        return Effect.unconfirmed(workflow_id)
+            if each.order in effects:
+                effects[each.order] = Effect(
+                    name=workflow_id, took_effect=each.took_effect, message=each.message
+                )
+        return list(effects.values())
 
     async def _send(self, workflow_id: str, signal: str, payload: Any) -> bool:
         try:

@@ -24,6 +24,9 @@ from recloser.workflows.scorecard import ScorecardWorkflow
 
 WORKFLOWS: list[type] = [BreakerWorkflow, ScorecardWorkflow, ReportWorkflow]
 
+# Each takes about 60 KB, and keys can be many. The least recently used one is replayed.
+_CACHED = 200
+
 
 def control_worker(client: Client, activities: Sequence[Callable[..., Any]] = ()) -> Worker:
     return Worker(
@@ -31,6 +34,8 @@ def control_worker(client: Client, activities: Sequence[Callable[..., Any]] = ()
         task_queue=CONTROL_QUEUE,
         workflows=WORKFLOWS,
         activities=activities,
+        max_cached_workflows=_CACHED,
+        max_concurrent_workflow_tasks=16,  # each is a thread, and a burst would leave 100
         # A killed worker holds its breakers up for this long.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         graceful_shutdown_timeout=timedelta(seconds=2),

@@ -1,5 +1,6 @@
 """The plugin: wrong guards, and life beside the rest of a Temporal deployment."""
 
+import asyncio
 import socket
 import subprocess
 import sys
@@ -29,6 +30,7 @@ from recloser import (
     RecloserPlugin,
     Unrecovered,
 )
+from recloser.activities.attributes import is_indexed
 from recloser.testing import LocalServer, answer, error
 from tests.fleet import ROOT, Fleet, reasons, unique, until
 
@@ -46,6 +48,7 @@ async def echo(text: str) -> str:
         ({"routes": []}, "no routes"),
         ({"routes": A}, "routes is a list"),
         ({"routes": [A, A]}, "duplicate routes"),
+        ({"routes": [Model("fake:a", name="a@gate")]}, "reserved"),
         ({"routes": [len]}, "@activity.defn"),
         ({"routes": ["openai:gpt-5"]}, "neither a Model"),
         ({"skip": bool}, "need a fallback"),
@@ -148,6 +151,20 @@ async def test_everything_works_behind_a_codec_and_without_search_attributes(pro
             assert b"private" not in b"".join(e.SerializeToString() for e in history.events)
         assert len(await fleet.breakers.setup()) == 3
         assert await fleet.breakers.setup() == []
+
+
+async def test_a_call_that_parked_before_setup_is_found_by_its_workflow_id():
+    guard = Guard("early", routes=[A], park=600, fallback=lambda text: "fallback")
+    async with LocalServer(search_attributes=False) as server, Fleet(server) as fleet:
+        await fleet.worker(guard)
+        await fleet.breakers.lock_out("early@fake:a")
+        call = asyncio.create_task(fleet.call(guard, "text", id="waiting"))
+        await until(fleet.breakers.parked)
+        await fleet.breakers.setup()
+        await until(lambda: is_indexed(fleet.client))
+        assert await fleet.breakers.parked("early") == []
+        await fleet.breakers.recover("waiting", "fallback")
+        assert (await call).value == "fallback"
 
 
 async def test_metrics_and_spans_describe_attempts_and_name_no_tenant(provider):

@@ -18,9 +18,9 @@ from temporalio.service import RPCError, RPCStatusCode
 from recloser.activities.remote import RPC_TIMEOUT, signal_with_start
 from recloser.activities.webhook import DELIVERY_SECONDS
 from recloser.breakers import names
+from recloser.breakers.hints import adapter, annotations, described
 from recloser.breakers.incidents import Alert
 from recloser.breakers.outbox import EVERYONE, LOG, Outbox, Round
-from recloser.breakers.spec import adapter, annotations, described
 from recloser.breakers.status import Identity
 
 logger = logging.getLogger("recloser.alerts")

@@ -9,7 +9,7 @@ from temporalio.common import RawValue
 
 from recloser.activities.relay import Relay
 from recloser.activities.remote import signal_with_start
-from recloser.activities.wire import Parcel, misuse
+from recloser.activities.wire import Parcel, misuse, restored_for
 from recloser.breakers import names
 from recloser.breakers.faults import Fault
 from recloser.breakers.plan import Report
@@ -45,7 +45,7 @@ class Desk:
     async def consult(self, guard: str, key: str | None, hurried: bool, *args: Any) -> RawValue:
         """The skip rule and the cache, for a call that reached no relay."""
         served = self._relay.served(guard)
-        restored = served.restore(args)
+        restored = restored_for(served.spec, args)
         found = await served.shortcut(key, restored, hurried) or served.cached(key, restored)
         return (found or Parcel(Report())).pack()
 

@@ -10,9 +10,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from temporalio.client import Client
+from temporalio.service import RPCError
 
+from recloser.activities.attributes import is_indexed
 from recloser.activities.breaker_link import BreakerLink
-from recloser.activities.remote import in_background, is_indexed
+from recloser.activities.remote import in_background
 from recloser.activities.scorecard_link import ScorecardLink
 from recloser.activities.telemetry import Telemetry
 from recloser.breakers import names
@@ -159,4 +161,5 @@ class Links:
                 del self._breakers[oldest]
 
     async def _check_index(self) -> None:
-        self._indexed = await is_indexed(self.client)
+        with contextlib.suppress(RPCError):  # what was last known stands
+            self._indexed = await is_indexed(self.client)

@@ -18,13 +18,14 @@ from recloser.activities.breaker_link import BreakerLink
 from recloser.activities.links import Links
 from recloser.activities.models import Answer, Models
 from recloser.activities.served import Served
-from recloser.activities.wire import LARGEST_PAYLOAD, Parcel, attempt_failed, misuse
+from recloser.activities.wire import LARGEST_PAYLOAD, Parcel, attempt_failed, misuse, restored_for
 from recloser.breakers import names
 from recloser.breakers.budget import Cost
-from recloser.breakers.faults import TIMEOUTS, Fault, Outcome
+from recloser.breakers.faults import CUT_SHORT, Fault, Outcome
+from recloser.breakers.hints import described, restored
 from recloser.breakers.plan import Report, Ticket
 from recloser.breakers.routes import Model
-from recloser.breakers.spec import GuardSpec, Route, can_take, described, restored
+from recloser.breakers.spec import GuardSpec, Route, can_take
 
 Execute = Callable[[ExecuteActivityInput], Awaitable[Any]]
 
@@ -64,7 +65,7 @@ class Relay:
         ends = time.monotonic() + ticket.allowance - queued
         served = self.served(ticket.guard)
         is_model = info.activity_type == names.MODEL_ACTIVITY
-        args = served.restore(input.args[:1] if is_model else input.args)
+        args = restored_for(served.spec, input.args[:1] if is_model else input.args)
         route = served.spec.route(ticket.route)
         if route is None or isinstance(route, Model) != is_model:
             # The guard has changed since this workflow recorded its plan.
@@ -117,7 +118,7 @@ class _Attempt:
                 answer, payload = await self._judged(answer)
         finally:
             # Also after a cancellation, which gives a probe's lease back.
-            cost, seconds = answer.cost or ticket.reserved, time.monotonic() - began
+            cost, seconds = ticket.settled(answer.cost), time.monotonic() - began
             repeat = ticket.counted_in == admission.shared
             link.record(admission, answer.fault, cost, seconds, repeat=repeat)
             self._count(answer, cost, seconds)
@@ -181,7 +182,7 @@ class _Attempt:
 
     def _cost(self, charged: Cost | None, fault: Fault | None) -> Cost | None:
         """None where nobody can know, so that the reservation stands."""
-        was_cut_short = fault is not None and fault.code in {*TIMEOUTS, "worker_lost"}
+        was_cut_short = fault is not None and fault.code in CUT_SHORT
         reserved = self.ticket.reserved
         if was_cut_short:
             if charged is None:
@@ -218,8 +219,8 @@ class _Attempt:
             "model_attempts": is_model,
             "model_noops": is_model and fault is not None and fault.outcome is Outcome.NOOP,
             "answered": answer.answered,
-            "covered": answer.answered and answer.cost is not None and cost.usd is not None,
-            "model_usd": cost.usd or 0.0,
+            "covered": answer.answered and answer.cost is not None and answer.cost.usd is not None,
+            "spent_usd": cost.usd or 0.0,
             "wasted_usd": (cost.usd or 0.0) if fault else 0.0,
             "failed_attempts": fault is not None,
         }

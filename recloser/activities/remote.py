@@ -73,16 +73,6 @@ async def read_status(client: Client, name: str) -> Status | None:
         raise
 
 
-async def is_indexed(client: Client) -> bool:
-    """Whether the search attributes are registered. A query works where the admin API does not."""
-    query = " AND ".join(f"{name} = 'x'" for name in names.SEARCH_ATTRIBUTES)
-    try:
-        await client.count_workflows(query, rpc_timeout=RPC_TIMEOUT)
-    except RPCError:
-        return False
-    return True
-
-
 class Watch:
     """Keeps a view of one workflow's status fresh while it is in use, and only then."""
 

@@ -16,9 +16,10 @@ from recloser.activities.wire import Parcel, misuse
 from recloser.breakers import names
 from recloser.breakers.exceptions import classify_exception
 from recloser.breakers.faults import Fault
+from recloser.breakers.hints import adapter, described
 from recloser.breakers.plan import Plan, Report, RoutePlan
 from recloser.breakers.routes import Costless, Model
-from recloser.breakers.spec import GuardSpec, Route, adapter, described
+from recloser.breakers.spec import GuardSpec, Route
 from recloser.breakers.text import brief
 
 logger = logging.getLogger("recloser")
@@ -52,12 +53,6 @@ class Served:
         )
         if spec.budget.usd is not None and (problem := self.plan.unknown_price):
             raise ValueError(problem)
-
-    def restore(self, args: Sequence[Any]) -> tuple[Any, ...]:
-        try:
-            return self.spec.restore(args)
-        except ValueError as error:
-            raise misuse(str(error)) from None
 
     def cached(self, key: str | None, args: Sequence[Any]) -> Parcel | None:
         return None if self.cache is None else self.cache.get(key, args)

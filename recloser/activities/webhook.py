@@ -14,6 +14,13 @@ DELIVERY_SECONDS = 10.0
 _SLACK_BLOCK = 2900
 
 
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """urllib would follow one with a GET that has no body, and the alert would seem delivered."""
+
+    def redirect_request(self, *_: Any, **__: Any) -> None:
+        return None
+
+
 @dataclass(frozen=True)
 class Webhook:
     """Posts each alert as JSON. A Slack URL gets Slack's format, unless `format` says otherwise."""
@@ -38,7 +45,8 @@ class Webhook:
         )
         # Unlike httpx, urllib does not log the URL. Its errors may quote it, so they are replaced.
         try:
-            urllib.request.urlopen(request, timeout=DELIVERY_SECONDS).close()
+            opener = urllib.request.build_opener(_NoRedirects)
+            opener.open(request, timeout=DELIVERY_SECONDS).close()
         except urllib.error.HTTPError as error:
             raise ConnectionError(f"the webhook answered {error.code}") from None
         except Exception as error:

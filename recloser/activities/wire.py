@@ -5,7 +5,7 @@ activity keeps its signature, and callers that use it unguarded see no differenc
 """
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from recloser.breakers.faults import Fault
 from recloser.breakers.names import TAG
 from recloser.breakers.plan import Report, Ticket
+from recloser.breakers.spec import GuardSpec
 
 # Temporal's default limit is 2 MiB; this leaves a codec some room.
 LARGEST_PAYLOAD = 2_000_000
@@ -62,7 +63,9 @@ def attempt_failed(fault: Fault, report: Report, stale: Parcel | None) -> Applic
     """A stale answer goes along, because only this worker has it."""
     details: list[Any] = [report.but(fault=fault).to_wire()]
     if stale is not None:
-        details.append(base64.b64encode(stale.pack().payload.SerializeToString()).decode())
+        encoded = base64.b64encode(stale.pack().payload.SerializeToString()).decode()
+        if len(encoded) <= LARGEST_PAYLOAD:
+            details.append(encoded)
     return ApplicationError(
         fault.reason,  # the route's words are in the details, which a payload codec covers
         *details,
@@ -85,6 +88,14 @@ def misuse(message: str) -> ApplicationError:
     return ApplicationError(
         message, type=_MISUSE, non_retryable=True, category=ApplicationErrorCategory.BENIGN
     )
+
+
+def restored_for(spec: GuardSpec, args: Sequence[Any]) -> tuple[Any, ...]:
+    """A call's arguments with their types. One that does not fit is the program's mistake."""
+    try:
+        return spec.restore(args)
+    except ValueError as error:
+        raise misuse(str(error)) from None
 
 
 def is_misuse(error: BaseException | None) -> bool:

@@ -3,7 +3,7 @@
 import math
 from typing import Literal, TypeAlias
 
-from recloser.breakers.values import Duration, Frozen, amount, count, seconds
+from recloser.breakers.values import Checked, Duration, Frozen, amount, count, seconds
 
 Limit: TypeAlias = Literal["attempts", "time", "usd", "tokens"]
 
@@ -11,7 +11,7 @@ Limit: TypeAlias = Literal["attempts", "time", "usd", "tokens"]
 _ROUNDING = 1e-12
 
 
-class Budget(Frozen):
+class Budget(Checked):
     """Limits on a call or a task. Unset means no limit."""
 
     attempts: int | None = None

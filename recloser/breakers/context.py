@@ -16,7 +16,7 @@ SUMMARY = "[Summary of earlier turns]\n"
 DROPPED = "[Earlier turns were dropped.]"
 CLIPPED = "\n[The rest was clipped to fit.]"
 
-_INSTRUCTIONS = ("system", "developer")
+SYSTEM_ROLES = ("system", "developer")
 _RESULTS = ("tool", "function")
 _SHORTEST_LINE = 32
 
@@ -29,11 +29,21 @@ class Split(NamedTuple):
     latest: list[Message]
 
 
+def is_conversation(value: Any) -> bool:
+    """Other lists are data, even if their items have a role."""
+    return bool(isinstance(value, list) and value) and all(
+        isinstance(item, dict)
+        and item.get("role") in (*SYSTEM_ROLES, "user", "assistant", *_RESULTS)
+        and ("content" in item or "tool_calls" in item)
+        for item in value
+    )
+
+
 def split(messages: Sequence[Message], room: int) -> Split | None:
     """Choose what to compress, or None if the messages fit `room` tokens."""
     if estimate_tokens(list(messages)) <= room:
         return None
-    spoken = (at for at, each in enumerate(messages) if _field(each, "role") not in _INSTRUCTIONS)
+    spoken = (at for at, each in enumerate(messages) if _field(each, "role") not in SYSTEM_ROLES)
     first = next(spoken, len(messages))
     head, body = list(messages[:first]), list(messages[first:])
     request, start = _latest(body, (room - estimate_tokens(head)) // 2)

@@ -78,6 +78,8 @@ REASONS: dict[str, Reason] = {
 ENDS_THE_CALL = frozenset({"content_filter", "refusal", "gate_open"})
 NOT_THE_ROUTES_FAULT = frozenset({"missing_key", "worker_lost", "deadline", "schema_refused"})
 TIMEOUTS = frozenset({"timeout", "deadline"})
+# After these, nobody knows whether the route did its work, or what that cost.
+CUT_SHORT = TIMEOUTS | {"worker_lost"}
 
 
 def built_in(outcome: Outcome, failure_class: FailureClass | None, reason: str) -> str | None:

@@ -33,7 +33,7 @@ METRICS = {
     "memory_yield_rate": Metric("used", "recalled", (0.70, 0.50), higher_is_better=True),
     "usage_coverage_rate": Metric("covered", "answered", (0.95, 0.85), higher_is_better=True),
     "tool_churn_ratio": Metric("tool_turns", "final_turns", None, is_rate=False),
-    "cost_per_useful_outcome": Metric("model_usd", "useful", None, is_rate=False),
+    "cost_per_useful_outcome": Metric("spent_usd", "useful", None, is_rate=False),
     "recall_hit_rate": Metric("recall_hits", "recalls", (0.70, 0.50), higher_is_better=True),
 }
 

@@ -14,7 +14,7 @@ from recloser.breakers.incidents import moment
 from recloser.breakers.receipts import Receipt
 from recloser.breakers.records import CallRecord, RunStatus, TaskRecord
 from recloser.breakers.status import Change, State, Status
-from recloser.breakers.text import markdown
+from recloser.breakers.text import counted, markdown
 
 _ADVICE = {
     "no_credit": "Add credit at the provider, then send reset.",
@@ -77,13 +77,9 @@ def _totals(status: Status) -> Iterator[Fact]:
     for label, part in (("Cost of this outage", status.outage), ("Cost, all time", totals)):
         if part is not None:
             wasted = f"{dollars(part.wasted_usd)} wasted on failed attempts"
-            yield Fact(label, f"{wasted}; {_some(part.refused, 'call')} {spared}")
-    failed = f"{_some(totals.noops, 'no-op')}, {_some(totals.errors, 'error')}"
+            yield Fact(label, f"{wasted}; {counted(part.refused, 'call')} {spared}")
+    failed = f"{counted(totals.noops, 'no-op')}, {counted(totals.errors, 'error')}"
     yield Fact("Attempts, all time", f"{totals.ok} good, {failed}")
-
-
-def _some(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _trouble(status: Status) -> Iterator[Fact]:
@@ -196,5 +192,5 @@ def _limits(budget: Budget) -> str:
 
 def _amounts(spent: Spent) -> str:
     estimated = " (in part estimated)" if spent.estimated else ""
-    counts = f"{_some(spent.attempts, 'attempt')}, {_some(spent.tokens, 'token')}"
+    counts = f"{counted(spent.attempts, 'attempt')}, {counted(spent.tokens, 'token')}"
     return f"{counts}, {dollars(spent.usd)}{estimated}"

@@ -106,6 +106,14 @@ class Ticket(Frozen):
     deadline: Deadline | None = None
     without_schema: bool = False
 
+    def settled(self, cost: Cost | None) -> Cost:
+        """What an attempt cost. The reservation stands in for whatever is not known."""
+        if cost is None:
+            return self.reserved
+        if cost.usd is None and self.reserved.usd is not None:
+            return cost.but(usd=self.reserved.usd, estimated=True)
+        return cost
+
     def max_tokens(self, asked: int, seconds: float, usual_latency: float | None) -> int:
         """Fewer tokens as the deadline nears, so that the answer ends in time."""
         asked = min(asked, self.most_tokens or asked)

@@ -16,6 +16,7 @@ Recovery: TypeAlias = Literal["retry", "fallback", "answer", "abandon"]
 
 # How many of a workflow's parked calls its memo holds. A query gives them all.
 LISTED_PARKED = 5
+KEPT_ORDERS = 100
 
 
 class CallRecord(Frozen):

@@ -12,7 +12,15 @@ from typing import NamedTuple, cast
 from tenacity import RetryCallState, wait_exponential
 
 from recloser.breakers.budget import Cost, Ledger, Limit, Reservation
-from recloser.breakers.faults import ENDS_THE_CALL, TIMEOUTS, FailureClass, Fault, Outcome, built_in
+from recloser.breakers.faults import (
+    CUT_SHORT,
+    ENDS_THE_CALL,
+    TIMEOUTS,
+    FailureClass,
+    Fault,
+    Outcome,
+    built_in,
+)
 from recloser.breakers.plan import Plan, RoutePlan
 from recloser.breakers.receipts import Receipt, StopCriteria, Verdict, chained
 from recloser.breakers.values import LONGEST, Frozen
@@ -256,7 +264,7 @@ def _decide(
 def _must_stop(route: RoutePlan, fault: Fault | Receipt) -> bool:
     """Whether no route at all may be tried after this fault."""
     code = built_in(fault.outcome, fault.failure_class, fault.reason)
-    may_have_acted = fault.outcome is Outcome.NOOP or code in {*TIMEOUTS, "worker_lost"}
+    may_have_acted = fault.outcome is Outcome.NOOP or code in CUT_SHORT
     return code in ENDS_THE_CALL or (may_have_acted and not route.idempotent)
 
 

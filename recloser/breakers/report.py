@@ -55,7 +55,7 @@ def daily_report(cards: Sequence[Card], statuses: Sequence[Status], now: float) 
         Waste(
             guard=name,
             wasted_usd=guard.counts.get("wasted_usd", 0.0),
-            spent_usd=guard.counts.get("model_usd", 0.0),
+            spent_usd=guard.counts.get("spent_usd", 0.0),
             failed_attempts=int(guard.counts.get("failed_attempts", 0)),
             calls=int(guard.counts.get("calls", 0)),
         )

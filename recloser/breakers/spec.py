@@ -1,41 +1,23 @@
 """A guard as its user declared it, checked. Building one is cheap, and registers nothing."""
 
-import contextlib
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Any, Literal, TypeAlias, get_type_hints
-
-from pydantic import PydanticSchemaGenerationError, TypeAdapter, ValidationError
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
 
 from recloser.breakers.budget import Budget
 from recloser.breakers.faults import Fault
+from recloser.breakers.hints import accepts, adapter, admits_none, annotations, described, restored
 from recloser.breakers.metrics import Thresholds
 from recloser.breakers.names import GATE_ROUTE, LONGEST_GUARD_AND_ROUTE, TASKS
 from recloser.breakers.routes import Activity, Cache, Model, needs_instance
-from recloser.breakers.text import brief
 from recloser.breakers.tripping import BreakerPolicy
 
 Route: TypeAlias = Model | Activity[Any]
 
 DEFAULT_BUDGET = Budget(attempts=3, time=120)
 _MOST_ARGS = 16
-
-
-@lru_cache(maxsize=256)
-def _cached_adapter(kind: Any) -> TypeAdapter[Any]:
-    try:
-        return TypeAdapter(kind)
-    except PydanticSchemaGenerationError:  # a class for the user's own data converter
-        return TypeAdapter(kind, config={"arbitrary_types_allowed": True})
-
-
-def adapter(kind: Any) -> TypeAdapter[Any]:
-    try:
-        return _cached_adapter(kind)
-    except TypeError:  # an unhashable annotation
-        return _cached_adapter.__wrapped__(kind)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +60,8 @@ class GuardSpec:
             "it has no routes; give it a Model or an activity": not names,
             f"it has duplicate routes {twice}; give each a name= of its own": twice,
             f"the guard name {TASKS!r} and the route name {GATE_ROUTE!r} are reserved": (
-                self.name == TASKS or GATE_ROUTE in names
+                self.name == TASKS
+                or any(str(name).rpartition("@")[2] == GATE_ROUTE for name in names)
             ),
             f"{' and '.join(not_callable)} must be a function": not_callable,
             "skip and optional need a fallback, to answer instead": (
@@ -149,7 +132,7 @@ class GuardSpec:
         """An activity's answer as the output type, or the Fault that makes it a no-op."""
         output = self.output_of(route_name)
         is_blank = value is None or (isinstance(value, str) and not value.strip())
-        if is_blank and not _admits_none(output):
+        if is_blank and not admits_none(output):
             return Fault.of("null_output")
         try:
             return adapter(output).validate_python(value)
@@ -157,56 +140,8 @@ class GuardSpec:
             return Fault.of("schema_invalid", described(error))
 
 
-def restored(args: Sequence[Any], kinds: Sequence[Any]) -> tuple[Any, ...]:
-    """An annotation is only a hint, so an argument that does not fit stays as it is."""
-    typed = list(args)
-    for at, (arg, kind) in enumerate(zip(args, kinds, strict=False)):
-        with contextlib.suppress(Exception):
-            typed[at] = adapter(kind).validate_python(arg, strict=False)
-    return tuple(typed)
-
-
-def accepts(function: Callable[..., Any], count: int) -> bool:
-    try:
-        signature = inspect.signature(function)
-    except (TypeError, ValueError):  # a built-in
-        return True
-    try:
-        signature.bind(*range(count))
-    except TypeError:
-        return False
-    return True
-
-
 def can_take(route: Route, count: int) -> bool:
     """Whether the route can be called with this many arguments."""
     if isinstance(route, Model):
         return count == 1
     return inspect.isclass(route.fn) or accepts(route.fn, count + needs_instance(route.fn))
-
-
-def described(error: BaseException) -> str:
-    """An exception in one short line, with no secrets."""
-    if isinstance(error, ValidationError):
-        whole = "the value" if error.title.startswith("function-") else error.title
-        problems = (
-            f"{'.'.join(map(str, each['loc'])) or whole}: {each['msg']}"
-            for each in error.errors()[:3]
-        )
-        return brief("; ".join(problems))
-    return brief(f"{type(error).__name__}: {brief(error)}")
-
-
-def _admits_none(kind: Any) -> bool:
-    try:
-        return kind is not Any and adapter(kind).validate_python(None) is None
-    except Exception:
-        return False
-
-
-def annotations(function: Callable[..., Any]) -> tuple[Any, ...]:
-    try:
-        hints = get_type_hints(function, include_extras=True)
-        return tuple(hints.get(name, Any) for name in inspect.signature(function).parameters)
-    except (NameError, TypeError, ValueError):
-        return ()

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import NamedTuple
 
+from recloser.breakers.text import counted
 from recloser.breakers.track import ACTIONS_KEPT, RESTARTS_KEPT, Action, Component, Track
 
 MINUTE = 60.0
@@ -36,11 +37,11 @@ def error_pattern(track: Track, now: float) -> Symptoms:
     severity = sum(SEVERITY[error.result] for error in errors)
     operation, repeats = _most_failures_in_a_row(track.actions)
     readings = (
-        Symptom(streak * 10, f"{_some(streak, 'error')} in a row"),
+        Symptom(streak * 10, f"{counted(streak, 'error')} in a row"),
         Symptom(repeats * 10, f"{operation} failed {repeats} times in a row"),
         Symptom(
             (streak * 10 + clusters * 15 + severity * 2) / 3,
-            f"{_some(len(errors), 'error')}, with {_some(clusters, 'cluster')}",
+            f"{counted(len(errors), 'error')}, with {counted(clusters, 'cluster')}",
         ),
     )
     return [max(readings, key=lambda reading: reading.points)]
@@ -163,8 +164,4 @@ def _use_has_fallen(component: Component, actions: tuple[Action, ...]) -> bool:
 
 
 def _minutes(span: float) -> str:
-    return _some(max(0, int(span // MINUTE)), "minute")
-
-
-def _some(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+    return counted(max(0, int(span // MINUTE)), "minute")

@@ -1,6 +1,7 @@
 """Text from users, models and providers, made safe to store and to show."""
 
 import re
+from functools import lru_cache
 
 _REMOVED = "[removed]"
 
@@ -60,11 +61,16 @@ def brief(text: object, limit: int = 300) -> str:
     return (line[: max(limit - 1, 0)].rstrip() + "…")[:limit]
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
 def printable(text: str) -> str:
     """The text with whatever could steer a terminal spelled out, as in `\\x1b`."""
     return _HARMFUL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+@lru_cache(maxsize=256)  # every call shows the same few names
 def markdown(text: str) -> str:
     """One line of Markdown that renders as the text itself: no links, images or HTML."""
     line = _one_line(text)

@@ -101,7 +101,7 @@ class Track(Frozen):
     def restarted(self, now: float) -> Self:
         return self.but(restarts=(*self.restarts, now)[-RESTARTS_KEPT:])
 
-    def recalled(self, now: float) -> Self:
+    def recalled(self) -> Self:
         """Record a recall that found memories."""
         return self.but(unused_recalls=(self.unused_recalls or 0) + 1)
 

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from recloser.breakers.budget import Budget
-from recloser.breakers.values import Duration, Frozen, amount, count, seconds
+from recloser.breakers.values import Checked, Duration, Frozen, amount, count, seconds
 
 _CHANCE = 1e-5
 _HISTORY = 500
@@ -14,7 +14,7 @@ _Z_99 = 2.326
 _RECOVERY = Budget(time=48 * 3600)
 
 
-class BreakerPolicy(Frozen):
+class BreakerPolicy(Checked):
     """When a route's breaker opens, and how it recovers.
 
     `failures` is the shortest streak of failed calls that opens it. `recovery` is the budget for

@@ -4,7 +4,7 @@ import math
 from datetime import timedelta
 from typing import Any, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ModelWrapValidatorHandler, model_validator
 
 Duration: TypeAlias = float | timedelta
 
@@ -23,6 +23,17 @@ class Frozen(BaseModel):
     def to_wire(self) -> dict[str, Any]:
         """Plain JSON data, which any Temporal data converter can carry."""
         return self.model_dump(mode="json")
+
+
+class Checked(Frozen):
+    """A value that users build, and whose own `__init__` checks it. Pydantic calls that too."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _without_unknown_fields(cls, data: Any, build: ModelWrapValidatorHandler[Self]) -> Self:
+        if isinstance(data, dict):
+            data = {name: value for name, value in data.items() if name in cls.model_fields}
+        return build(data)
 
 
 class LimitError(ValueError):

@@ -18,10 +18,10 @@ from temporalio.exceptions import ApplicationError
 
 from recloser.activities.remote import read_status
 from recloser.breakers.budget import Spent
+from recloser.breakers.hints import adapter, described
 from recloser.breakers.names import GATE_ROUTE, breaker_name
 from recloser.breakers.pages import dollars
 from recloser.breakers.receipts import Receipt, Result
-from recloser.breakers.spec import adapter, described
 from recloser.breakers.status import State
 from recloser.breakers.text import brief
 from recloser.cli.connection import connect

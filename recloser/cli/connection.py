@@ -42,9 +42,6 @@ async def connect(
     *,
     plugins: Sequence[Plugin] = (),
     embedded: Literal["never", "existing", "create"],
-    ui: bool = False,
-    port: int | None = None,
-    ui_port: int | None = None,
     runtime: Runtime | None = None,
 ) -> AsyncIterator[Connection]:
     """Connect to the configured server, else to the embedded one if it is running.
@@ -59,7 +56,7 @@ async def connect(
     if config:
         yield Connection(await _reach(config, plugins, runtime))
         return
-    async with shared_server(start=embedded, ui=ui, port=port, ui_port=ui_port) as server:
+    async with shared_server(start=embedded) as server:
         if server:
             client = await _reach({"target_host": server.address}, plugins, runtime)
             yield Connection(client, server.ui_url, server.started_here)

@@ -40,9 +40,6 @@ class Embedded:
 async def shared_server(
     *,
     start: Literal["never", "existing", "create"],
-    ui: bool,
-    port: int | None,
-    ui_port: int | None,
 ) -> AsyncIterator[Embedded | None]:
     """Join the folder's server, or start it if `start` allows; else None."""
     if start != "create" and not FOLDER.is_dir():
@@ -55,7 +52,7 @@ async def shared_server(
                 found = await _join(stack)
                 may_start = start == "create" or (start == "existing" and _DATABASE.exists())
                 if not found and may_start:
-                    server = _server(ui=ui, port=port, ui_port=ui_port)
+                    server = _server(ui=False, port=None, ui_port=None)
                     stack.callback(server.detach)
                     found = await _start(server)
         yield found

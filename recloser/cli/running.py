@@ -12,7 +12,7 @@ from typing import Any
 
 from temporalio.service import RPCError
 
-from recloser.breakers.spec import described
+from recloser.breakers.hints import described
 from recloser.breakers.status import parse_duration
 from recloser.breakers.text import brief, printable
 from recloser.cli.connection import connect

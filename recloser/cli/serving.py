@@ -1,5 +1,7 @@
 """`recloser worker` and `recloser dev`."""
 
+import gc
+
 from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
 
 from recloser.breakers.text import brief
@@ -35,8 +37,15 @@ async def serve(
         say(f"Serving {name} ({guards}) on task queue {task_queue} at {address}. Ctrl-C stops.")
         if connection.ui_url:
             say(f"The Temporal UI is at {connection.ui_url}")
+        _collect_as_usual()
         await stop.wait()
     return 0
+
+
+def _collect_as_usual() -> None:
+    """The threshold that speeds the start would let finished workflows pile up for minutes."""
+    gc.freeze()
+    gc.set_threshold(2000)
 
 
 def _runtime(metrics: str | None) -> Runtime | None:

@@ -5,7 +5,7 @@ RECLOSER_MEMORY_MODEL their model; with no model, they give their deterministic 
 `memory_guards` builds a set of your own.
 """
 
-from recloser.activities.store import Store
+from recloser.activities.store import Store, StoreError
 from recloser.breakers.memories import Item, Memory
 from recloser.breakers.observe import Observations
 from recloser.breakers.reflect import Reflection
@@ -19,6 +19,7 @@ __all__ = [
     "Observations",
     "Reflection",
     "Store",
+    "StoreError",
     "TriageBatch",
     "Triaged",
     "memory_guards",

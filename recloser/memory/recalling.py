@@ -11,6 +11,7 @@ from temporalio.client import Client
 
 from recloser.activities.attempt import Failure
 from recloser.breakers.budget import Budget
+from recloser.breakers.hints import described
 from recloser.breakers.memories import Memory
 from recloser.breakers.receipts import Result
 from recloser.breakers.rewrite import (
@@ -22,7 +23,6 @@ from recloser.breakers.rewrite import (
     rewrite_skip,
 )
 from recloser.breakers.routes import Activity, Cache, Costless, needs_instance
-from recloser.breakers.spec import described
 from recloser.breakers.terms import terms
 from recloser.breakers.tripping import BreakerPolicy
 from recloser.memory.steps import Asking, carriable, joined, only_argument

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from recloser.activities.wire import misuse
+from recloser.activities.wire import misuse, restored_for
 from recloser.breakers.budget import Spent
 from recloser.breakers.receipts import Receipt, Result, Verdict, chained
 from recloser.breakers.routes import Model
@@ -43,10 +43,7 @@ def carriable(value: Any) -> Any:
 def only_argument(guard: Guard[Any], args: Sequence[Any]) -> Any:
     if len(args) != 1:
         raise misuse(f"guard {guard.name!r} takes one argument, not {len(args)}")
-    try:
-        return spec_of(guard).restore(args)[0]
-    except ValueError as error:
-        raise misuse(str(error)) from None
+    return restored_for(spec_of(guard), args)[0]
 
 
 def joined(answer: Result[T], steps: Mapping[Guard[Any], Result[Any]]) -> Result[T]:

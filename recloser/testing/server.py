@@ -12,14 +12,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any, Self
 
-from temporalio.api.enums.v1 import IndexedValueType
-from temporalio.api.operatorservice.v1 import (
-    AddSearchAttributesRequest,
-    ListSearchAttributesRequest,
-)
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from recloser.activities.attributes import register_attributes
 from recloser.breakers.names import SEARCH_ATTRIBUTES
 from recloser.testing.binary import ServerError, find_binary
 from recloser.testing.locks import lock, try_lock
@@ -192,22 +188,11 @@ class LocalServer:
             return False
         try:
             async with asyncio.timeout(5):
-                await self._register_attributes(await self.connect())
+                # The server's own flag registers them only in a database that it creates.
+                await register_attributes(await self.connect(), self._attributes)
         except (RuntimeError, RPCError, TimeoutError):
             return False
         return True
-
-    async def _register_attributes(self, client: Client) -> None:
-        """The server's own flag registers them only in a database that it creates."""
-        operator = client.operator_service
-        known = await operator.list_search_attributes(
-            ListSearchAttributesRequest(namespace=client.namespace)
-        )
-        if missing := [name for name in self._attributes if name not in known.custom_attributes]:
-            keywords = dict.fromkeys(missing, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
-            await operator.add_search_attributes(
-                AddSearchAttributesRequest(namespace=client.namespace, search_attributes=keywords)
-            )
 
     def _explain(self, last_words: str) -> ServerError:
         cause = last_words.removeprefix("Error: ").removeprefix("failed starting server: ")

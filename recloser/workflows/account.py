@@ -114,7 +114,7 @@ class Account:
 
         def acted(track: Track) -> Track:
             track = track.acted(call.guard, now, result=result, invalid=invalid)
-            return track.recalled(now) if found else track
+            return track.recalled() if found else track
 
         self.track(acted)
 

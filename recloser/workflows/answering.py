@@ -14,11 +14,12 @@ from recloser.activities.wire import Parcel, misuse
 from recloser.breakers import names
 from recloser.breakers.counting import call_counts, is_trouble
 from recloser.breakers.faults import Outcome
+from recloser.breakers.hints import adapter, described
 from recloser.breakers.plan import Plan
 from recloser.breakers.receipts import Receipt, Result, Source, Verdict
 from recloser.breakers.records import CallRecord, ParkOrder
 from recloser.breakers.reply import Reply
-from recloser.breakers.spec import GuardSpec, adapter, described
+from recloser.breakers.spec import GuardSpec
 from recloser.workflows.caller import Caller, size_of
 from recloser.workflows.run import Run, ask_worker
 from recloser.workflows.scope import Scope

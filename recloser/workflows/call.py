@@ -12,10 +12,11 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.converter import DefaultPayloadConverter
 from temporalio.exceptions import ApplicationError
 
-from recloser.activities.wire import LARGEST_PAYLOAD, json_payload, misuse
+from recloser.activities.wire import LARGEST_PAYLOAD, json_payload, misuse, restored_for
 from recloser.breakers import names
+from recloser.breakers.hints import described
 from recloser.breakers.receipts import Receipt, Result
-from recloser.breakers.spec import GuardSpec, described
+from recloser.breakers.spec import GuardSpec
 from recloser.breakers.text import markdown
 from recloser.workflows.answering import Unrecovered
 from recloser.workflows.caller import too_large
@@ -34,11 +35,7 @@ class CallWorkflow:
             await run.plan(name, key)
             raise RuntimeError(f"replaying this call needs guard {name!r} in RecloserPlugin")
         spec, guard_run = run.host.guards[name]
-        try:
-            args = spec.restore(args)
-        except ValueError as error:
-            raise misuse(str(error)) from None
-        result = await guard_run(*args, key=key)
+        result = await guard_run(*restored_for(spec, args), key=key)
         try:
             payload = json_payload(result.model_dump_json(by_alias=True))
         except ValueError as error:

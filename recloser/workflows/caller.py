@@ -11,11 +11,12 @@ from recloser.breakers import recovery
 from recloser.breakers.budget import Cost
 from recloser.breakers.context import ends_clipped
 from recloser.breakers.faults import Fault, Outcome
+from recloser.breakers.hints import described
 from recloser.breakers.plan import Plan, Report, Ticket
 from recloser.breakers.receipts import Verdict
 from recloser.breakers.recovery import Call
 from recloser.breakers.reply import Reply
-from recloser.breakers.spec import GuardSpec, described
+from recloser.breakers.spec import GuardSpec
 from recloser.breakers.text import markdown
 from recloser.workflows.attempts import UNGUARDED, attempt, unguarded_warning
 from recloser.workflows.run import Run

@@ -13,6 +13,7 @@ from temporalio import workflow
 from recloser.breakers import names
 from recloser.breakers.pages import as_markdown, run_page
 from recloser.breakers.records import (
+    KEPT_ORDERS,
     LISTED_PARKED,
     Acknowledgement,
     CallRecord,
@@ -34,7 +35,7 @@ class Journal:
         self._tasks: list[Callable[[], TaskRecord]] = []
         self._last_task: tuple[TaskRecord, ...] = ()
         self._calls: deque[CallRecord] = deque(maxlen=20)
-        self._orders: deque[Acknowledgement] = deque(maxlen=100)
+        self._orders: deque[Acknowledgement] = deque(maxlen=KEPT_ORDERS)
         self._parked: tuple[ParkedCall, ...] = ()
         self._degraded: tuple[str | None, str] | None = None
         self._index = Index()

@@ -23,6 +23,8 @@ M = TypeVar("M", bound=BaseModel)
 
 # A worker that takes this workflow over replays its history first, so it is kept short.
 _LONGEST_HISTORY = 1000
+# Keys can outnumber a worker's cache, and then each batch costs a replay.
+_LONGEST_KEYED_HISTORY = 150
 _LARGEST_HISTORY = 4_000_000
 # A change in these rewrites the memo. Replay depends on that, so the list cannot grow.
 _NEWS = (
@@ -144,8 +146,10 @@ class Keeper(Generic[B]):
 
     def _should_continue_as_new(self) -> bool:
         info = workflow.info()
+        is_short = self.book.identity.key is not None and not self._errands
         fullness = max(
-            info.get_current_history_length() / _LONGEST_HISTORY,
+            info.get_current_history_length()
+            / (_LONGEST_KEYED_HISTORY if is_short else _LONGEST_HISTORY),
             info.get_current_history_size() / _LARGEST_HISTORY,
         )
         # An alert under way would be sent again by the next run, so it gets time to arrive.

@@ -11,7 +11,7 @@ from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, FailureError
 from temporalio.worker import (
     ExecuteWorkflowInput,
     HandleSignalInput,
@@ -112,7 +112,13 @@ class Run:
             self._plans[guard] = key, asyncio.create_task(self._ask_for_plan(guard, key))
         first_key, asking = self._plans[guard]
         is_new = not asking.done() and key == first_key
-        plan = await asyncio.shield(asking)
+        try:
+            plan = await asyncio.shield(asking)
+        except FailureError:
+            # In mid-deploy, a later call may find a worker that knows the guard.
+            if self._plans.get(guard) == (first_key, asking):
+                self.forget_plan(guard)
+            raise
         if is_new:
             return plan
         if (guard, key) not in self.troubled:

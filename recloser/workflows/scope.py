@@ -10,6 +10,7 @@ from temporalio import workflow
 
 from recloser.breakers.budget import Cost, Ledger, Reservation
 from recloser.breakers.compression import answer_tokens
+from recloser.breakers.context import is_conversation
 from recloser.breakers.plan import Deadline, RoutePlan
 from recloser.breakers.records import CallRecord
 
@@ -63,10 +64,7 @@ class Scope:
 
     async def fitted(self, argument: Any, route: RoutePlan) -> tuple[Any, int | None]:
         """A conversation and `max_tokens` as they fit the context; anything else as it is."""
-        is_conversation = isinstance(argument, list) and all(
-            isinstance(message, dict) and "role" in message for message in argument
-        )
-        if not (self.tasks and is_conversation and argument and route.context):
+        if not (self.tasks and route.context and is_conversation(argument)):
             return argument, route.max_tokens
         messages = await self.tasks[0].fitted(argument, route, route.context)
         return messages, answer_tokens(route, route.context, messages)

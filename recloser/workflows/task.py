@@ -14,8 +14,8 @@ from recloser.breakers.budget import Budget, Ledger, Spent, raised
 from recloser.breakers.compression import room_in
 from recloser.breakers.counting import id_of
 from recloser.breakers.degradation import Score
+from recloser.breakers.hints import described
 from recloser.breakers.receipts import Result
-from recloser.breakers.spec import described
 from recloser.breakers.text import brief
 from recloser.breakers.track import ActionResult, Track
 from recloser.breakers.values import count

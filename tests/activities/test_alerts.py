@@ -22,6 +22,11 @@ def hook():
         def do_POST(self):
             server.posts.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
             self.send_response(server.statuses.pop(0) if server.statuses else 200)
+            self.send_header("Location", "/moved")
+            self.end_headers()
+
+        def do_GET(self):
+            self.send_response(200)
             self.end_headers()
 
         def log_message(self, *_):
@@ -155,3 +160,11 @@ async def test_slack_gets_plain_text_and_many_keys_are_one_alert(fleet, provider
     assert post["text"].startswith(f"4 keys of {guard.name}@fake:a opened")
     assert "<" not in json.dumps(post)
     assert post["blocks"][0]["text"]["type"] == "plain_text"
+
+
+@pytest.mark.parametrize("status", [301, 302, 303, 307])
+def test_a_redirect_is_no_delivery(hook, status):
+    hook.statuses.append(status)
+    alert = Alert(id="1", kind="task", name="n", guard="g", at=0, reason="r", text="t")
+    with pytest.raises(ConnectionError, match=str(status)):
+        Webhook(hook.url)(alert)

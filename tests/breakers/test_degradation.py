@@ -165,8 +165,8 @@ def test_five_actions_of_a_new_kind_cost_context_quality():
 
 
 def test_five_unused_recalls_count_until_a_memory_is_used():
-    track = Track.begin(0).recalled(0).recalled(0).recalled(0).recalled(0)
-    tracks = track, track.recalled(0), track.recalled(0).used_memory()
+    track = Track.begin(0).recalled().recalled().recalled().recalled()
+    tracks = track, track.recalled(), track.recalled().used_memory()
     assert [score(each, 0).parts["behaviour"] for each in tracks] == [0, 20, 0]
 
 
@@ -245,7 +245,7 @@ def tracks(draw):
             if step in RESULTS:
                 track = track.acted(name, now, result=RESULTS[step], kind=name, tool=name == "grep")
             elif step == "q":
-                track = track.scored(gap).recalled(now)
+                track = track.scored(gap).recalled()
             else:
                 track = track.compacted(now) if step == "c" else track.restarted(now)
     return track, now

@@ -37,7 +37,7 @@ def test_a_metric_takes_its_colour_from_its_thresholds(metric, counts, status):
 
 def test_spending_whose_tasks_have_not_ended_yet_opens_no_gate():
     critical = {"cost_per_useful_outcome": (0.03, 0.05)}
-    assert Gate().record(0, {"model_usd": 2}, critical, 0).state == "closed"
+    assert Gate().record(0, {"spent_usd": 2}, critical, 0).state == "closed"
 
 
 def test_outcomes_that_an_open_gates_fallbacks_earned_are_no_evidence_for_it():

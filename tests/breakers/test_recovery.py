@@ -11,7 +11,7 @@ from recloser import Budget, Receipt
 from recloser.breakers import recovery
 from recloser.breakers.budget import Cost, Ledger, filled
 from recloser.breakers.faults import REASONS, Fault
-from recloser.breakers.plan import Plan, RoutePlan
+from recloser.breakers.plan import Plan, RoutePlan, Ticket
 from recloser.breakers.receipts import verify
 from recloser.breakers.recovery import Call
 from recloser.breakers.spec import DEFAULT_BUDGET
@@ -200,3 +200,12 @@ def test_changing_any_part_of_any_receipt_breaks_the_chain(routes, faults, data)
     assert tampered > 20
     if at + 1 < len(receipts):
         assert not verify(receipts[:at] + receipts[at + 1 :])
+
+
+@pytest.mark.parametrize(("reserved", "settled"), [(0.01, 0.01), (None, None)])
+def test_a_reply_with_no_price_costs_its_reservation(reserved, settled):
+    ticket = Ticket(
+        guard="g", route="r", call="c", issued=0, allowance=1, reserved=Cost(usd=reserved)
+    )
+    cost = ticket.settled(Cost(usd=None, tokens=7))
+    assert cost == Cost(usd=settled, tokens=7, estimated=settled is not None)

@@ -51,7 +51,7 @@ def test_only_trouble_is_listed_and_the_dearest_waste_comes_first():
     cards = [
         card("free", {HOUR: {"failed_attempts": 90}}),
         card("dear", {HOUR: {"failed_attempts": 1, "wasted_usd": 2}}),
-        card("clean", {HOUR: {"model_usd": 50}}),
+        card("clean", {HOUR: {"spent_usd": 50}}),
     ]
     report = daily_report(cards, [breaker("up", State.CLOSED), breaker("down", State.OPEN)], NOW)
     assert [waste.guard for waste in report.wasteful] == ["dear", "free"]

@@ -27,7 +27,7 @@ MODULES = (recloser, recloser.memory, recloser.reporting, recloser.testing, recl
 INTERNAL = {
     *("configure_worker", "configure_replayer", "run_worker", "detach"),
     *("found_nothing", "was_gated", "counts_against_breaker", "made_request", "code"),
-    *("measured", "computed_digest"),
+    *("measured", "computed_digest", "generation", "required_streak", "order", "was_closed"),
 }
 FAILURE = recloser.Unrecovered("guard", [])
 
@@ -76,8 +76,9 @@ def _class(kind, seen):
         return
     if issubclass(kind, BaseModel):
         for field, info in kind.model_fields.items():
-            yield f"{name}.{field}"
-            yield from _mentioned(info.annotation, seen)
+            if field not in INTERNAL:
+                yield f"{name}.{field}"
+                yield from _mentioned(info.annotation, seen)
     yield from (f"{name}.{field}" for field in getattr(kind, "_fields", ()))
     # Of a value that users only receive, the methods are recloser's own.
     is_exported = any(name in module.__all__ for module in MODULES) or name == "ToolCall"

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from pydantic import BaseModel
 from temporalio import workflow
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
@@ -73,6 +74,18 @@ def stored_objects(value):
             yield from stored_objects(each)
 
 
+@cache
+def objects_in(folder):
+    return list(stored_objects(recorded(folder)))
+
+
+def samples_of(shape, folder):
+    required = {name for name, info in shape.model_fields.items() if info.is_required()}
+    samples = [each for each in objects_in(folder) if {SHAPES[shape], *required} <= each.keys()]
+    assert samples, f"no {shape.__name__} was recorded"
+    return samples
+
+
 def is_within(old, new):
     if isinstance(old, dict):
         return all(key in new and is_within(value, new[key]) for key, value in old.items())
@@ -117,19 +130,32 @@ async def test_a_changed_rule_fails_the_replay(monkeypatch, rule, changed, workf
 
 @each_release
 def test_every_stored_shape_has_a_version_and_loads_whole(folder):
-    objects = list(stored_objects(recorded(folder)))
-    for shape, field in SHAPES.items():
-        required = {name for name, info in shape.model_fields.items() if info.is_required()}
-        samples = [each for each in objects if {field, *required} <= each.keys()]
-        assert samples, f"no {shape.__name__} was recorded"
-        for sample in samples:
+    for shape in SHAPES:
+        for sample in samples_of(shape, folder):
             assert "version" in sample, shape.__name__
             assert is_within(sample, shape.model_validate(sample).to_wire())
 
 
 @each_release
 def test_stored_receipts_still_verify(folder):
-    results = [each for each in stored_objects(recorded(folder)) if "receipts" in each]
+    results = [each for each in objects_in(folder) if "receipts" in each]
     chains = [Result.model_validate(each).receipts for each in results]
     assert max(map(len, chains)) >= 3
     assert all(map(verify, chains))
+
+
+def with_a_later_field(value):
+    """A model's data, as a later release might write it: every model in it has one more field."""
+    if isinstance(value, BaseModel):
+        fields = {name: with_a_later_field(each) for name, each in value}
+        return fields | {"from_a_later_release": 1}
+    if isinstance(value, dict):
+        return {key: with_a_later_field(each) for key, each in value.items()}
+    return list(map(with_a_later_field, value)) if isinstance(value, list | tuple) else value
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: shape.__name__)
+def test_a_field_from_a_later_release_is_ignored(shape):
+    for sample in samples_of(shape, FOLDERS[-1]):
+        known = shape.model_validate(sample)
+        assert shape.model_validate(with_a_later_field(known)) == known

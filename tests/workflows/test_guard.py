@@ -5,8 +5,9 @@ from typing import Literal
 
 import pytest
 from pydantic import BaseModel
+from temporalio import activity, workflow
 from temporalio.client import WorkflowFailureError
-from temporalio.exceptions import CancelledError
+from temporalio.exceptions import ApplicationError, CancelledError
 
 from recloser import BreakerPolicy, Budget, Cache, Guard, Model, Unrecovered
 from recloser.breakers.receipts import verify
@@ -238,6 +239,57 @@ async def test_a_guard_that_the_worker_does_not_know_fails_the_workflow(fleet, p
     with pytest.raises(WorkflowFailureError) as raised:
         await fleet.call(triage(), "x")
     assert "unknown to this worker" in str(raised.value.cause)
+
+
+newcomer = Guard("newcomer", routes=[Model("fake:a")])
+
+
+@workflow.defn(sandboxed=False)
+class Patient:
+    def __init__(self):
+        self.is_deployed, self.errors = False, 0
+
+    @workflow.run
+    async def run(self) -> str:
+        try:
+            await newcomer.run("x")
+        except ApplicationError:
+            self.errors += 1
+        await workflow.wait_condition(lambda: self.is_deployed)
+        return (await newcomer.run("x")).value
+
+    @workflow.signal
+    def deployed(self):
+        self.is_deployed = True
+
+    @workflow.query
+    def has_failed(self) -> bool:
+        return self.errors > 0
+
+
+async def test_a_run_can_use_a_guard_that_an_earlier_worker_did_not_know(fleet, provider):
+    provider.script("a", "known")
+    old = await fleet.worker(workflows=[Patient], max_cached_workflows=0)
+    handle = await fleet.start(Patient.run)
+    await until(lambda: handle.query(Patient.has_failed))
+    await fleet.stop(old)
+    await fleet.worker(newcomer, workflows=[Patient])
+    await handle.signal(Patient.deployed)
+    assert await handle.result() == "known"
+
+
+async def test_a_stale_answer_too_large_for_a_failure_leaves_the_receipt_true(fleet):
+    answers = ["x" * 1_700_000]
+
+    @activity.defn
+    async def large(text: str) -> str:
+        return answers.pop() if answers else ""
+
+    guard = Guard(unique(), routes=[large], cache=Cache(0, stale=60), fallback=lambda _: "small")
+    await fleet.worker(guard)
+    assert (await fleet.call(guard, "x")).source == "route"
+    result = await fleet.call(guard, "x")
+    assert (result.value, reasons(result)) == ("small", ["null_output"])
 
 
 async def test_cancelling_ends_the_attempt_and_runs_no_fallback(fleet, provider):

@@ -134,10 +134,16 @@ async def test_all_the_parked_calls_of_one_workflow_are_listed_and_its_memo_stay
     await fleet.breakers.lock_out("crowd@fake:a")
     handle = await fleet.start(Crowd.run, 120)
 
-    async def all_listed():
-        return len(await fleet.breakers.parked(handle.id)) == 120
+    async def all_listed(handle, count):
+        return len(await fleet.breakers.parked(handle.id)) == count
 
-    await until(all_listed)
+    await until(lambda: all_listed(handle, 120))
     assert len(await (await handle.describe()).memo_value("recloser.parked")) == 5
-    await handle.signal("recloser_recover", "fallback")
+    effects = await fleet.breakers.recover(handle.id, "fallback")
+    assert [effect.took_effect for effect in effects] == [True] * 120
     assert await handle.result() == ["fallback"] * 120
+
+    typed_in_the_ui = await fleet.start(Crowd.run, 2)
+    await until(lambda: all_listed(typed_in_the_ui, 2))
+    await typed_in_the_ui.signal("recloser_recover", "fallback")
+    assert await typed_in_the_ui.result() == ["fallback"] * 2

@@ -53,13 +53,14 @@ async def test_each_reply_gets_its_outcome_class_and_wait_on_the_receipt(fleet, 
     sample = cases("responses.jsonl")
     for case in sample:
         provider.script(case["id"], raw(case["status"], case["body"], case["headers"]))
-    found, expected = {}, {}
+    found, expected, receipts = {}, {}, {}
     for case, result in await judged(fleet, sample, Reply):
+        receipts[case["id"]] = result.receipts
         found[case["id"]], expected[case["id"]] = judgement(result), case["expect"]
         if case.get("arguable"):  # its class may go either way, but it is an answer or it is not
             found[case["id"]] = result.source == "route"
             expected[case["id"]] = case["expect"]["outcome"] == "ok"
-    assert found == expected
+    assert found == expected, [receipts[id] for id in found if found[id] != expected[id]]
     assert len(provider.requests()) == len(sample)
 
 

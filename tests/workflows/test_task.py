@@ -447,3 +447,17 @@ async def test_a_fallback_gets_its_argument_as_the_input_type(play):
         return (await guard.run({"usd": 2})).value
 
     assert await play(script, guard) == "2.0"
+
+
+async def test_rows_that_have_a_role_are_no_conversation_and_are_sent_whole(play, provider):
+    provider.script("a", "ok")
+    guard = Guard(unique(), routes=[Model("fake:a", context=700, max_tokens=50)])
+    rows = [{"name": f"person {number}", "role": "engineer"} for number in range(200)]
+
+    async def script():
+        async with Task():
+            return await guard.run(rows)
+
+    await play(script, guard)
+    [request] = provider.requests()
+    assert json.loads(request.body["messages"][0]["content"]) == rows

@@ -9,10 +9,9 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from recloser.activities.models.completion import Json
+from recloser.breakers.context import SYSTEM_ROLES, is_conversation
 from recloser.breakers.contracts import read_arguments
 
-_SYSTEM_ROLES = ("system", "developer")
-_ROLES = (*_SYSTEM_ROLES, "user", "assistant", "tool", "function")
 _REPAIR = "Your last answer could not be used: {}\nAnswer again, and put that right."
 _LONGEST_COMPLAINT = 380  # bytes; with the note and its framing, under 500
 _DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,(.*)", re.DOTALL)
@@ -24,11 +23,11 @@ def conversation(system: str, argument: Any, repair: str | None) -> list[Json]:
     text = text.encode(errors="replace").decode()  # a lone surrogate cannot be sent
     value = json.loads(text)
     said = {"role": "user", "content": value if isinstance(value, str) else text}
-    messages: list[Json] = value if _is_chat(value) else [said]
+    messages: list[Json] = value if is_conversation(value) else [said]
     for message in messages:
         if not isinstance(message.get("content"), str | list | None):
             message["content"] = json.dumps(message["content"], ensure_ascii=False)
-    if system and messages[0]["role"] in _SYSTEM_ROLES:
+    if system and messages[0]["role"] in SYSTEM_ROLES:
         messages[0]["content"] = _joined(system, messages[0].get("content"))
     elif system:
         messages.insert(0, {"role": "system", "content": system})
@@ -72,7 +71,7 @@ def for_anthropic(messages: list[Json]) -> Json:
     for message in messages:
         blocks = [_block(part) for part in _parts(message.get("content"))]
         blocks = [block for block in blocks if block.get("type") != "text" or block["text"].strip()]
-        if message["role"] in _SYSTEM_ROLES:
+        if message["role"] in SYSTEM_ROLES:
             system += blocks
             continue
         if message["role"] == "tool":
@@ -89,15 +88,6 @@ def for_anthropic(messages: list[Json]) -> Json:
         turn["content"].sort(key=lambda block: block.get("type") != "tool_result")
         turn["content"] = _simplest(turn["content"])
     return {"messages": turns, **({"system": _simplest(system)} if system else {})}
-
-
-def _is_chat(value: Any) -> bool:
-    return bool(value and isinstance(value, list)) and all(
-        isinstance(item, dict)
-        and item.get("role") in _ROLES
-        and ("content" in item or "tool_calls" in item)
-        for item in value
-    )
 
 
 def _parts(content: Any) -> list[Json]:
