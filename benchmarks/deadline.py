@@ -11,6 +11,7 @@ from temporalio.worker import Worker
 
 from benchmarks.deadline_app import DEADLINE, Hurried, silent
 from benchmarks.metered import in_flight
+from benchmarks.options import positive
 from recloser import RecloserPlugin
 from recloser.testing import LocalServer, Provider, silence
 
@@ -40,8 +41,8 @@ async def main(tasks: int, at_once: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", type=int, default=100)
-    parser.add_argument("--at-once", type=int, default=5)
+    parser.add_argument("--tasks", type=positive, default=100)
+    parser.add_argument("--at-once", type=positive, default=5)
     options = parser.parse_args()
     logging.disable(logging.WARNING)
     asyncio.run(main(options.tasks, options.at_once))

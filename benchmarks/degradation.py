@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from random import Random
 
+from benchmarks.options import positive
 from recloser.breakers.degradation import Level, Score, Track, score
 
 TOOLS = ("search", "read", "edit", "run", "fetch", "list", "query", "send")
@@ -140,7 +141,9 @@ def microseconds_an_action(repeats: int = 5000) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", type=int, default=1000, help="healthy, and as many unhealthy")
+    parser.add_argument(
+        "--tasks", type=positive, default=1000, help="healthy, and as many unhealthy"
+    )
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     each = math.ceil(options.tasks / len(TROUBLES))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from temporalio.worker import Worker
 
 from benchmarks.metered import MeteredServer, in_flight
+from benchmarks.options import positive
 from benchmarks.overhead_app import Guarded, guard
 from benchmarks.plain_app import Plain, echo
 from recloser import Breakers, RecloserPlugin
@@ -95,6 +96,6 @@ async def main(rounds: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=positive, default=5)
     logging.disable(logging.WARNING)
     asyncio.run(main(parser.parse_args().rounds))

@@ -28,9 +28,12 @@ class Finding(NamedTuple):
 def faults_happened(record: Record, form: Form, crashed: list[str]) -> Finding:
     problems = [f"{name} exited by itself" for name in crashed]
     if record.desertions < form.desertions:
-        problems.append("a breaker answered a query while it should have had no worker")
+        problems.append("a breaker went on answering after its workers should have left")
+    if record.terminated <= form.terminations:  # and the locked-out one
+        problems.append("a breaker had no workflow to terminate")
     evidence = (
         f"{len(record.kills)} workers killed, {len(record.downtimes)} server restarts, "
+        f"{record.terminated} breakers terminated, "
         f"{record.desertions} spells with no worker for the breakers"
     )
     return Finding("Only the planned faults happened", evidence, problems)

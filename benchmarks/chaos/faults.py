@@ -13,6 +13,7 @@ from temporalio.service import RPCError
 
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.record import Record
+from recloser import Breakers
 from recloser.testing import LocalServer
 
 # Both are locked out at the start. The workflow of FREED is terminated near the end.
@@ -84,12 +85,20 @@ class Saboteur:
         self._say("leave the breakers with no worker")
         self.fleet.deserted.touch()
         for _ in range(_TRIES):
-            if not await answers(self.client, f"breaker:{_WATCHED}", 2):
+            is_silent = not await answers(self.client, f"breaker:{_WATCHED}", 2)
+            if is_silent and await self._is_running(_WATCHED):
                 self.record.desertions += 1
                 break
             await asyncio.sleep(0.5)
         await asyncio.sleep(self.form.deserted_seconds)
         self.fleet.deserted.unlink()
+
+    async def _is_running(self, name: str) -> bool:
+        """Else its silence would prove nothing: the server may be away."""
+        try:
+            return bool(await asyncio.wait_for(Breakers(self.client).status(name), 1))
+        except (TimeoutError, TemporalError):
+            return False
 
     async def _repeat(self, fault: Fault, count: int, random: Random) -> None:
         # Each falls in a slice of its own, of the middle of the run.
@@ -107,10 +116,10 @@ class Saboteur:
         for _ in range(_TRIES):
             try:
                 await self.client.get_workflow_handle(f"breaker:{name}").terminate("chaos")
+                self.record.terminated += 1
                 return
             except RPCError:  # the server is away, or no call has started this breaker again yet
                 await asyncio.sleep(0.5)
-        self._say(f"{name} had no workflow to terminate")
 
     def _say(self, what: str) -> None:
         print(f"task {len(self.record.budgets):>4}: {what}", flush=True)

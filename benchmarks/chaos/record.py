@@ -42,6 +42,7 @@ class Record:
     downtimes: list[tuple[float, float]] = field(default_factory=list)
     # When each breaker's workflow was first terminated.
     terminations: dict[str, float] = field(default_factory=dict)
+    terminated: int = 0
     # The times that a query proved the breakers to have no worker.
     desertions: int = 0
     # Whether a task was served in full once the faults had stopped.

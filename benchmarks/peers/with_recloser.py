@@ -1,5 +1,6 @@
 """recloser: one guard with two models. It is told nothing about empty answers or credit."""
 
+import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
@@ -16,6 +17,7 @@ from recloser import BreakerPolicy, Budget, Guard, Model, RecloserPlugin
 @asynccontextmanager
 async def worker(site: Site) -> AsyncIterator[Ask]:
     assert site.server is not None
+    queue = uuid.uuid4().hex  # its own, so that it gets the calls that a peer's worker would
     guard = Guard(
         "peers",
         routes=[Model(f"fake:{route}", price=PRICE) for route in ROUTES],
@@ -24,11 +26,11 @@ async def worker(site: Site) -> AsyncIterator[Ask]:
     )
 
     async def ask(text: str) -> str:
-        return (await guard.execute(client, text, task_queue="peers")).value
+        return (await guard.execute(client, text, task_queue=queue)).value
 
     async with sdk_client(site) as sdk:
         plugin = RecloserPlugin([guard], providers={"fake": sdk})
         client = await Client.connect(site.server, namespace=site.name, plugins=[plugin])
         grace = timedelta(seconds=5)
-        async with Worker(client, task_queue="peers", graceful_shutdown_timeout=grace):
+        async with Worker(client, task_queue=queue, graceful_shutdown_timeout=grace):
             yield ask

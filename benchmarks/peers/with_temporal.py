@@ -32,6 +32,7 @@ class PlainCall:
 async def worker(site: Site) -> AsyncIterator[Ask]:
     assert site.server is not None
     client = await Client.connect(site.server, namespace=site.name)
+    queue = uuid.uuid4().hex
 
     @activity.defn
     async def attempt(text: str) -> str:
@@ -39,13 +40,13 @@ async def worker(site: Site) -> AsyncIterator[Ask]:
 
     async def ask(text: str) -> str:
         id = uuid.uuid4().hex
-        return await client.execute_workflow(PlainCall.run, text, id=id, task_queue="peers")
+        return await client.execute_workflow(PlainCall.run, text, id=id, task_queue=queue)
 
     async with (
         sdk_client(site) as sdk,
         Worker(
             client,
-            task_queue="peers",
+            task_queue=queue,
             workflows=[PlainCall],
             activities=[attempt],
             graceful_shutdown_timeout=timedelta(seconds=5),
