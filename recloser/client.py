@@ -222,7 +222,9 @@ class Breakers:
         unused = unused.but(indexed=await is_indexed(self._client))
         await signal_with_start(self._client, unused, action, order)
         effect = await self._effect(unused.name, order["id"])
-        return [effect.but(message=f"{effect.message} (it had not been used: check the name)")]
+        unless = "" if unused.key else ", except perhaps with keys"
+        doubt = f"it had not been used{unless}: check the name"
+        return [effect.but(message=f"{effect.message} ({doubt})")]
 
     async def _signal(self, name: str, action: Action, order: dict[str, Any]) -> Effect:
         if not await self._send(names.workflow_id(name), action, order):
@@ -254,17 +256,14 @@ class Breakers:
             id = uuid.uuid4().hex
             if await self._send(workflow_id, signal, fields | {"id": id}):
                 effects[id] = Effect.unconfirmed(workflow_id)
-            else:
-                effects[id] = Effect(
-                    name=workflow_id, took_effect=False, message="the workflow has ended"
-                )
-        status = RunStatus.model_validate(await self._query(workflow_id, names.RUN_QUERY) or {})
-        for each in status.orders:
+        answer = await self._query(workflow_id, names.RUN_QUERY) if effects else None
+        for each in RunStatus.model_validate(answer or {}).orders:
             if each.order in effects:
                 effects[each.order] = Effect(
                     name=workflow_id, took_effect=each.took_effect, message=each.message
                 )
-        return list(effects.values())
+        too_late = Effect(name=workflow_id, took_effect=False, message="the workflow has ended")
+        return [*effects.values(), *[too_late] * (len(orders) - len(effects))]
 
     async def _send(self, workflow_id: str, signal: str, payload: Any) -> bool:
         try:

@@ -15,8 +15,10 @@ from types import ModuleType
 from typing import Any
 
 from temporalio.client import Client
+from temporalio.converter import DataConverter
 from temporalio.worker import Worker
 
+from recloser.breakers.hints import described
 from recloser.breakers.names import DEFAULT_QUEUE
 from recloser.breakers.routes import temporal_definition
 from recloser.environment import DEFAULT_ADDRESS, configured_server
@@ -25,6 +27,8 @@ from recloser.workflows.call import CallWorkflow
 from recloser.workflows.guard import Guard
 
 __all__ = ["serve"]
+
+CONVERTER_VARIABLE = "RECLOSER_DATA_CONVERTER"
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,21 @@ class App:
         return list(dict.fromkeys(filter(is_wanted, vars(self.module).values())))
 
 
+def configured_converter() -> DataConverter:
+    """The one that the environment names, for a deployment with a payload codec."""
+    setting = os.getenv(CONVERTER_VARIABLE, "").strip()
+    if not setting:
+        return DataConverter.default
+    module, _, name = setting.rpartition(":")
+    try:
+        converter = getattr(App.load(module).module, name) if module else None
+    except Exception as error:
+        raise ValueError(f"cannot load {CONVERTER_VARIABLE}: {described(error)}") from None
+    if not isinstance(converter, DataConverter):
+        raise ValueError(f"{CONVERTER_VARIABLE} must name a DataConverter, as MODULE:NAME")
+    return converter
+
+
 def stop_requested() -> asyncio.Event:
     """An event that Ctrl-C or SIGTERM sets."""
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
@@ -96,5 +115,6 @@ async def serve(app: str, task_queue: str = DEFAULT_QUEUE) -> None:
     loaded = App.load(app)
     config = configured_server() or {"target_host": DEFAULT_ADDRESS}
     config["plugins"] = [*config.get("plugins", ()), loaded.plugin()]
-    async with loaded.worker(await Client.connect(**config), task_queue):
+    client = await Client.connect(**config, data_converter=configured_converter())
+    async with loaded.worker(client, task_queue):
         await stop_requested().wait()

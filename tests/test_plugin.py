@@ -5,17 +5,14 @@ import socket
 import subprocess
 import sys
 import urllib.request
-import zlib
-from dataclasses import replace
 
 import pytest
 from opentelemetry import trace
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from temporalio import activity
-from temporalio.api.common.v1 import Payload
 from temporalio.contrib.opentelemetry import OpenTelemetryPlugin, create_tracer_provider
-from temporalio.converter import DataConverter, DefaultPayloadConverter, PayloadCodec
+from temporalio.converter import DataConverter, DefaultPayloadConverter
 from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
 from temporalio.worker import Worker
 
@@ -32,6 +29,7 @@ from recloser import (
 )
 from recloser.activities.attributes import is_indexed
 from recloser.testing import LocalServer, answer, error
+from tests.apps import coded
 from tests.fleet import ROOT, Fleet, reasons, unique, until
 
 A = Model("fake:a", price=(1, 1))
@@ -121,21 +119,11 @@ async def test_a_converter_of_the_users_own_is_kept():
             assert (await guard.execute(client, "x", task_queue="own")).value == "x"
 
 
-class Scrambler(PayloadCodec):
-    async def encode(self, payloads):
-        scrambled = (zlib.compress(each.SerializeToString())[::-1] for each in payloads)
-        return [Payload(metadata={"encoding": b"scrambled"}, data=data) for data in scrambled]
-
-    async def decode(self, payloads):
-        return [Payload.FromString(zlib.decompress(each.data[::-1])) for each in payloads]
-
-
 async def test_everything_works_behind_a_codec_and_without_search_attributes(provider):
     provider.script("a", "private answer", error(402, "Insufficient Balance, private words"))
     guard = Guard("coded", routes=[A], cache=Cache(0, stale=60))
-    converter = replace(DataConverter.default, payload_codec=Scrambler())
     async with LocalServer(search_attributes=False) as server, Fleet(server) as fleet:
-        worker = await fleet.worker(guard, connect={"data_converter": converter})
+        worker = await fleet.worker(guard, connect={"data_converter": coded.converter})
         fleet.client, fleet.breakers = worker.client, Breakers(worker.client)
         await fleet.call(guard, "private question")
         result = await fleet.call(guard, "private question", id="call")

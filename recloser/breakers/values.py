@@ -60,4 +60,6 @@ def count(value: object, what: str, *, positive: bool = False) -> int:
 def seconds(value: object, what: str, *, positive: bool = False) -> float:
     if isinstance(value, timedelta):
         value = value.total_seconds()
+    if isinstance(value, str):
+        raise LimitError(f"{what} must be a number of seconds or a timedelta, not {value!r}")
     return min(amount(value, what, positive=positive), LONGEST)

@@ -50,6 +50,23 @@ def _finish(work: Coroutine[Any, Any, int]) -> None:
     raise typer.Exit(run_command(work))
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"recloser {version('recloser')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def demo(
     stay: Annotated[bool, typer.Option("--stay", help="Keep the UI up until Ctrl-C.")] = False,

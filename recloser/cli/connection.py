@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,9 +13,13 @@ from temporalio.envconfig import ClientConnectConfig
 from temporalio.runtime import Runtime
 from temporalio.service import RPCError, RPCStatusCode
 
+from recloser.activities.remote import RPC_TIMEOUT
+from recloser.breakers.hints import described
+from recloser.breakers.names import BREAKER_WORKFLOW
 from recloser.cli.embedded import dev_server, shared_server
 from recloser.cli.errors import CommandError
 from recloser.environment import DEFAULT_ADDRESS, configured_server
+from recloser.worker import CONVERTER_VARIABLE, configured_converter
 
 _CONNECT_SECONDS = 5
 
@@ -88,16 +92,19 @@ async def _reach(
 ) -> Client:
     options = config.copy()
     options["plugins"] = [*config.get("plugins", ()), *plugins]
+    converter = configured_converter()
     try:
         async with asyncio.timeout(_CONNECT_SECONDS):
-            client = await Client.connect(**options, runtime=runtime)
+            client = await Client.connect(**options, data_converter=converter, runtime=runtime)
             await _check_namespace(client)
-            return client
     except TimeoutError:
         cause = f"no answer within {_CONNECT_SECONDS} s"
     except (RuntimeError, ValueError, RPCError) as error:
         known = (text for sign, text in _CAUSES.items() if re.search(sign, str(error), re.I))
         cause = next(known, None) or _without_secrets(str(error), config)[:200]
+    else:
+        await _check_codec(client)
+        return client
     address = config["target_host"].rpartition("@")[2]
     raise CommandError(
         f"cannot use the Temporal server at {address}: {cause}. "
@@ -113,6 +120,22 @@ async def _check_namespace(client: Client) -> None:
         # A key may lack the right to describe a namespace that it can use.
         if error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.UNAUTHENTICATED):
             raise
+
+
+async def _check_codec(client: Client) -> None:
+    """With the wrong codec, a command could act and then fail, or fail the breakers it serves."""
+    query = f"WorkflowType = '{BREAKER_WORKFLOW}' AND ExecutionStatus = 'Running'"
+    with suppress(RPCError):  # a command that needs listings will say so itself
+        async for breaker in client.list_workflows(
+            query, limit=5, page_size=5, rpc_timeout=RPC_TIMEOUT
+        ):
+            try:
+                await breaker.memo()
+            except Exception as error:
+                raise CommandError(
+                    f"cannot decode this namespace's breakers ({described(error)}): set "
+                    f"{CONVERTER_VARIABLE}=MODULE:NAME to the DataConverter that its workers use"
+                ) from None
 
 
 def _without_secrets(text: str, config: ClientConnectConfig) -> str:

@@ -43,7 +43,7 @@ class LocalServer:
     def __init__(
         self,
         *,
-        database: Path | None = None,
+        database: str | os.PathLike[str] | None = None,
         port: int | None = None,
         ui: bool = False,
         ui_port: int | None = None,
@@ -51,7 +51,7 @@ class LocalServer:
         metrics_port: int | None = None,
         lease: Path | None = None,
     ) -> None:
-        self._database = database.absolute() if database else None
+        self._database = Path(database).absolute() if database else None
         self._attributes = SEARCH_ATTRIBUTES if search_attributes else ()
         self._lease = lease
         self._wanted_ports = {"--port": port, "--metrics-port": metrics_port}

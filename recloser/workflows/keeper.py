@@ -24,7 +24,7 @@ M = TypeVar("M", bound=BaseModel)
 # A worker that takes this workflow over replays its history first, so it is kept short.
 _LONGEST_HISTORY = 1000
 # Keys can outnumber a worker's cache, and then each batch costs a replay.
-_LONGEST_KEYED_HISTORY = 150
+_LONGEST_KEYED_HISTORY = 100
 _LARGEST_HISTORY = 4_000_000
 # A change in these rewrites the memo. Replay depends on that, so the list cannot grow.
 _NEWS = (

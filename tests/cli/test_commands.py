@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 from dataclasses import dataclass
+from importlib.metadata import version
 
 import pytest
 from temporalio.client import Client
@@ -15,7 +16,7 @@ from typer.testing import CliRunner
 
 from recloser import Guard, Model
 from recloser.cli.commands import app
-from recloser.testing import error
+from recloser.testing import LocalServer, error
 from tests.fleet import unique, until
 
 APP = """
@@ -197,3 +198,28 @@ async def test_the_demo_ends_by_itself_and_shows_a_saving(cli):
     assert guarded["usd"] < without["usd"] / 2
     for words in ("simulated", "UI is at http://127.0.0.1", "breaker_open", "locked_out", "ALERT"):
         assert words in ran.err
+
+
+async def test_commands_use_the_workers_codec_and_do_nothing_without_it(monkeypatch):
+    async def recloser(*args, converter=""):
+        monkeypatch.setenv("RECLOSER_DATA_CONVERTER", converter)
+        return await asyncio.to_thread(CliRunner().invoke, app, args)
+
+    async with LocalServer() as server:
+        monkeypatch.setenv("TEMPORAL_ADDRESS", server.address)
+        right = "tests.apps.coded:converter"
+        assert "closed -> locked_out" in (await recloser("lock-out", "a@r", converter=right)).stdout
+
+        async def is_refused():
+            return "RECLOSER_DATA_CONVERTER" in (await recloser("status")).stderr
+
+        await until(is_refused)
+        for wrong in ("", "tests.apps.coded", "tests.apps.coded:Scrambler", "nowhere:converter"):
+            ran = await recloser("lock-out", "b@r", converter=wrong)
+            assert (ran.exit_code, "RECLOSER_DATA_CONVERTER" in ran.stderr) == (1, True)
+        listed = json.loads((await recloser("status", "--json", converter=right)).stdout)
+        assert [(each["name"], each["state"]) for each in listed] == [("a@r", "locked_out")]
+
+
+def test_the_version_is_the_packages():
+    assert CliRunner().invoke(app, ["--version"]).stdout == f"recloser {version('recloser')}\n"

@@ -48,10 +48,12 @@ async def calls_and_breakers(fleet, provider):
     await fleet.breakers.reset("triage@*")
     with contextlib.suppress(Unrecovered):
         await fleet.call(app.finder, "nothing", id="call-unrecovered")
-    handle = fleet.client.get_workflow_handle("breaker:triage@fake:first")
-    first_run = (await handle.describe()).run_id
-    while (await handle.describe()).run_id == first_run:
-        await handle.signal("probe")
+    # Each continues as new, at a length of its own.
+    for name in ("triage@fake:first", "triage@fake:second~tenant%2F1"):
+        handle = fleet.client.get_workflow_handle(f"breaker:{name}")
+        first_run = (await handle.describe()).run_id
+        while (await handle.describe()).run_id == first_run:
+            await handle.signal("probe")
 
 
 async def _is_refused(fleet, guard):

@@ -18,7 +18,7 @@ import recloser.testing
 import recloser.worker
 from recloser.breakers import names
 from recloser.breakers.faults import REASONS
-from recloser.breakers.metrics import METRICS
+from recloser.breakers.metrics import METRICS, read_all
 from recloser.cli.commands import app
 from recloser.control import WORKFLOWS
 
@@ -29,6 +29,12 @@ INTERNAL = {
     *("found_nothing", "was_gated", "counts_against_breaker", "made_request", "code"),
     *("measured", "computed_digest", "generation", "required_streak", "order", "was_closed"),
 }
+# Documented codes that are no failure of a route, and so not in REASONS.
+OTHER_CODES = (
+    *("no_model", "no_tenant", "empty_recall", "unguarded", "clipped", "degradation_high"),
+    *("deadline_near", "already_observed", "empty_transcript", "empty_query", "literal_query"),
+    *("direct_identifier", "command_like", "short_query", "missing_ids", "duplicate_ids"),
+)
 FAILURE = recloser.Unrecovered("guard", [])
 
 
@@ -52,12 +58,14 @@ def surface():
         definition = vars(workflow)["__temporal_workflow_definition"]
         for kind in ("signals", "queries", "updates"):
             lines += [f"{definition.name} {kind}: {name}" for name in getattr(definition, kind)]
-    lines += [f"reason {code}" for code in REASONS] + [f"metric {name}" for name in METRICS]
+    lines += [f"reason {code}" for code in REASONS] + [f"metric {n}" for n in read_all({}, {})]
+    lines += [f"count {n}" for each in METRICS.values() for n in (each.numerator, each.denominator)]
     # Environment variables, and the names of exported metrics.
     source = "".join(path.read_text() for path in Path(recloser.__file__).parent.rglob("*.py"))
     lines += re.findall(
         r'"(RECLOSER_[A-Z_]+|recloser_(?!run|ticket|scope|exchange|attempt")[a-z_]+)"', source
     )
+    lines += [f"reason {code}" for code in OTHER_CODES if f'"{code}"' in source]
     lines += [f"Unrecovered.{name}" for name in ("guard", "receipts") if name in vars(FAILURE)]
     return sorted(set(lines))
 
@@ -118,6 +126,7 @@ def _mentioned(annotation, seen):
 
 
 def _commands():
+    yield from (f"$ recloser {each.opts[0]}" for each in typer.main.get_command(app).params)
     for name, command in typer.main.get_command(app).commands.items():
         yield f"$ recloser {name}"
         arguments = [each for each in command.params if each.param_type_name == "argument"]

@@ -116,14 +116,15 @@ async def test_every_type_of_workflow_replays(folder):
 @pytest.mark.parametrize(
     ("rule", "changed", "workflow_type"),
     [
-        ("recovery._may_retry", lambda *_, **__: False, "recloser.call"),
-        ("tripping.Evidence.reason_to_trip", lambda *_: None, "recloser.breaker"),
-        ("gate.confidently_red", lambda *_: None, "recloser.scorecard"),
-        ("compression._FULL", 9, "Agent"),
+        ("workflows.keeper._LONGEST_KEYED_HISTORY", 1000, "recloser.breaker"),
+        ("breakers.recovery._may_retry", lambda *_, **__: False, "recloser.call"),
+        ("breakers.tripping.Evidence.reason_to_trip", lambda *_: None, "recloser.breaker"),
+        ("breakers.gate.confidently_red", lambda *_: None, "recloser.scorecard"),
+        ("breakers.compression._FULL", 9, "Agent"),
     ],
 )
 async def test_a_changed_rule_fails_the_replay(monkeypatch, rule, changed, workflow_type):
-    monkeypatch.setattr(f"recloser.breakers.{rule}", changed)
+    monkeypatch.setattr(f"recloser.{rule}", changed)
     with pytest.raises(workflow.NondeterminismError):
         await replay(each for each in histories(FOLDERS[0]) if type_of(each) == workflow_type)
 
