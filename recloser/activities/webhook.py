@@ -14,13 +14,6 @@ DELIVERY_SECONDS = 10.0
 _SLACK_BLOCK = 2900
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would follow one with a GET that has no body, and the alert would seem delivered."""
-
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
-
-
 @dataclass(frozen=True)
 class Webhook:
     """Posts each alert as JSON. A Slack URL gets Slack's format, unless `format` says otherwise."""
@@ -45,12 +38,22 @@ class Webhook:
         )
         # Unlike httpx, urllib does not log the URL. Its errors may quote it, so they are replaced.
         try:
-            opener = urllib.request.build_opener(_NoRedirects)
-            opener.open(request, timeout=DELIVERY_SECONDS).close()
+            _opener().open(request, timeout=DELIVERY_SECONDS).close()
         except urllib.error.HTTPError as error:
             raise ConnectionError(f"the webhook answered {error.code}") from None
         except Exception as error:
             raise ConnectionError(f"the webhook failed with {type(error).__name__}") from None
+
+
+def _opener() -> urllib.request.OpenerDirector:
+    """Follows no redirect: urllib would drop the body, and the alert would seem delivered."""
+    opener = urllib.request.OpenerDirector()
+    opener.add_handler(urllib.request.ProxyHandler())
+    opener.add_handler(urllib.request.HTTPHandler())
+    opener.add_handler(urllib.request.HTTPSHandler())
+    opener.add_handler(urllib.request.HTTPErrorProcessor())
+    opener.add_handler(urllib.request.HTTPDefaultErrorHandler())
+    return opener
 
 
 def _for_slack(alert: Alert) -> dict[str, Any]:
