@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 
 import pytest
 from hypothesis import settings
@@ -7,9 +8,12 @@ from hypothesis import settings
 from recloser.testing import LocalServer, Provider
 from tests.fleet import Fleet
 
-# The suite starts dozens of interpreters, and each would otherwise compile the package again.
+# Dozens of interpreters, and the sandbox of each workflow, would otherwise compile the code again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+# The suite is bound by CPU, so Python and the servers collect garbage less often.
 gc.set_threshold(50_000)
+os.environ.setdefault("GOGC", "400")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
