@@ -108,7 +108,7 @@ class StoreFile:
 
     def _connect(self, mode: str) -> "closing[sqlite3.Connection]":
         uri = f"{self.path.as_uri()}?mode={mode}"
-        return closing(sqlite3.connect(uri, self._timeout, isolation_level=None, uri=True))
+        return closing(sqlite3.connect(uri, timeout=self._timeout, isolation_level=None, uri=True))
 
     def _inspect(self, *, thoroughly: bool = False) -> int:
         """The file's version, read by a connection that cannot change a file that it rejects."""
