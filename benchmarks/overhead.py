@@ -37,11 +37,8 @@ TRAFFIC = (
 
 async def measure(server: MeteredServer, kind: str, traffic: Traffic) -> tuple[float, float]:
     """Seconds and server writes a call. The writes include the worker's last batches."""
-    flow, queue, calls_each = (
-        Plain if kind == "plain" else Guarded,
-        uuid.uuid4().hex,
-        traffic.calls_each,
-    )
+    flow = Plain if kind == "plain" else Guarded
+    queue, calls_each = uuid.uuid4().hex, traffic.calls_each
     args = [calls_each] if flow is Plain else [[None] * calls_each, kind == "in a task"]
     wanted = None if flow is Plain else ["fallback" if kind == "open" else "route"] * calls_each
     client = await server.connect(plugins=[] if flow is Plain else [RecloserPlugin([guard])])

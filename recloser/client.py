@@ -16,6 +16,7 @@ from tenacity import AsyncRetrying, retry_if_exception, wait_fixed
 from recloser.activities.attributes import is_indexed, register_attributes
 from recloser.activities.entries import read_entries
 from recloser.activities.remote import (
+    RUNNING,
     may_pass,
     read_status,
     signal_with_start,
@@ -40,7 +41,6 @@ from recloser.breakers.values import Duration, seconds
 
 T = TypeVar("T")
 
-_RUNNING = "ExecutionStatus = 'Running'"
 _AT_ONCE = 20
 # Listings lag by a moment, so up to this many breakers are also read one by one.
 _READ_AFRESH = 200
@@ -102,7 +102,7 @@ class Breakers:
 
     async def parked(self, pattern: str = "*") -> list[ParkedCall]:
         """The parked calls whose guard or workflow id matches, oldest first."""
-        query = _RUNNING
+        query = RUNNING
         if await is_indexed(self._client):
             query += f" AND {names.STATE_ATTRIBUTE} = 'parked'"
         executions = [execution async for execution in self._client.list_workflows(query)]
@@ -200,7 +200,7 @@ class Breakers:
     async def _listed(self, pattern: str) -> dict[str, WorkflowExecution]:
         kinds = f"WorkflowType IN ('{names.BREAKER_WORKFLOW}', '{names.SCORECARD_WORKFLOW}')"
         found: dict[str, WorkflowExecution] = {}
-        async for execution in self._client.list_workflows(f"{kinds} AND {_RUNNING}"):
+        async for execution in self._client.list_workflows(f"{kinds} AND {RUNNING}"):
             name = names.name_of(execution.id)
             is_shown = execution.workflow_type == names.BREAKER_WORKFLOW or (
                 await status_in(execution) is not None
@@ -308,7 +308,7 @@ async def read_cards(client: Client, since: float) -> list[Card]:
         except TimeoutError:
             raise TimeoutError(f"no worker answered for {workflow_id}; start one") from None
 
-    query = f"WorkflowType = '{names.SCORECARD_WORKFLOW}' AND {_RUNNING}"
+    query = f"WorkflowType = '{names.SCORECARD_WORKFLOW}' AND {RUNNING}"
     ids = {execution.id async for execution in client.list_workflows(query)}
     return await _bounded(map(read, sorted(ids)))
 

@@ -25,6 +25,7 @@ from recloser.breakers.text import markdown
 logger = logging.getLogger("recloser")
 
 RPC_TIMEOUT = timedelta(seconds=5)
+RUNNING = "ExecutionStatus = 'Running'"
 _LONGEST_LOOK = 1.0
 _HINT = (
     'Its state is under **Current Details**; "open" means that traffic is stopped. '

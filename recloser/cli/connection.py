@@ -13,7 +13,7 @@ from temporalio.envconfig import ClientConnectConfig
 from temporalio.runtime import Runtime
 from temporalio.service import RPCError, RPCStatusCode
 
-from recloser.activities.remote import RPC_TIMEOUT
+from recloser.activities.remote import RPC_TIMEOUT, RUNNING
 from recloser.breakers.hints import described
 from recloser.breakers.names import BREAKER_WORKFLOW
 from recloser.cli.embedded import dev_server, shared_server
@@ -124,7 +124,7 @@ async def _check_namespace(client: Client) -> None:
 
 async def _check_codec(client: Client) -> None:
     """With the wrong codec, a command could act and then fail, or fail the breakers it serves."""
-    query = f"WorkflowType = '{BREAKER_WORKFLOW}' AND ExecutionStatus = 'Running'"
+    query = f"WorkflowType = '{BREAKER_WORKFLOW}' AND {RUNNING}"
     with suppress(RPCError):  # a command that needs listings will say so itself
         async for breaker in client.list_workflows(
             query, limit=5, page_size=5, rpc_timeout=RPC_TIMEOUT

@@ -126,8 +126,9 @@ def _mentioned(annotation, seen):
 
 
 def _commands():
-    yield from (f"$ recloser {each.opts[0]}" for each in typer.main.get_command(app).params)
-    for name, command in typer.main.get_command(app).commands.items():
+    root = typer.main.get_command(app)
+    yield from (f"$ recloser {each.opts[0]}" for each in root.params)
+    for name, command in root.commands.items():
         yield f"$ recloser {name}"
         arguments = [each for each in command.params if each.param_type_name == "argument"]
         for at, argument in enumerate(arguments):
