@@ -43,7 +43,7 @@ from recloser.temporal.limits import LIMIT_WORKFLOWS, raise_limit, read_limit
 from recloser.temporal.memos import CONTROL_WORKFLOWS, read_status, status_in
 from recloser.temporal.remote import RUNNING, may_pass, signal_with_start
 from recloser.temporal.restarts import restart
-from recloser.temporal.services import among_own, own, workflow_for
+from recloser.temporal.services import among_own, own, service_of, workflow_for
 
 T = TypeVar("T")
 
@@ -118,7 +118,7 @@ class Breakers:
         return await self._order("lock_out", pattern, fields)
 
     async def parked(self, pattern: str = "*") -> list[ParkedCall]:
-        """The parked calls whose guard or workflow id matches, oldest first."""
+        """The service's parked calls whose guard or workflow id matches, oldest first."""
         query = RUNNING
         if await is_indexed(self._client):
             query += f" AND {names.STATE_ATTRIBUTE} = 'parked'"
@@ -242,7 +242,8 @@ class Breakers:
             live := await self._query(execution.id, names.RUN_QUERY)
         ):
             calls = live["parked"]
-        return [ParkedCall.model_validate(call) for call in calls]
+        parked = map(ParkedCall.model_validate, calls)
+        return [call for call in parked if call.service == service_of(self._client)]
 
     async def _named(self, pattern: str) -> Status | None:
         """A full name needs no listing, which is slow among thousands and lags behind new ones."""

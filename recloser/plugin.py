@@ -113,6 +113,7 @@ class RecloserPlugin(SimplePlugin):
             listener=relay.links.tell,
             has_external_storage=bool(client.data_converter.external_storage),
             has_codec=client.data_converter.payload_codec is not None,
+            service=service_of(client),
         )
         plugins = [*client.config()["plugins"], *config.get("plugins", ())]
         ahead = foreseen(config, "configure_worker", self, plugins)

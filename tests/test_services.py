@@ -155,3 +155,19 @@ async def test_a_call_stays_on_its_version_and_breakers_move_to_the_current_one(
     release.set()
     assert (await call).value == "one"
     await until(is_new)
+
+
+async def test_a_service_lists_and_recovers_only_its_own_parked_calls(fleet):
+    routes, calls = [Activity(echo, name="echo")], {}
+    guard = Guard(unique(), routes=routes, park=600, fallback=lambda text: "fallback")
+    for service in ("", "parks"):
+        queue = {"task_queue": unique()}
+        client = (await fleet.worker(guard, plugin={"service": service}, **queue)).client
+        await Breakers(client).lock_out(f"{guard.name}@echo")
+        call = asyncio.create_task(guard.execute(client, "hello", id=unique(), **queue))
+        await until(lambda client=client: Breakers(client).parked(guard.name))
+        calls[service] = Breakers(client), call
+    for service, (breakers, call) in reversed(calls.items()):
+        assert [each.service for each in await breakers.parked(guard.name)] == [service]
+        assert len(await breakers.recover(guard.name, "answer", answer=f"by {service}")) == 1
+        assert (await call).value == f"by {service}"

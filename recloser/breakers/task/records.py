@@ -88,6 +88,7 @@ class ParkedCall(Frozen):
     since: float
     until: float
     reason: str
+    service: str = ""
 
 
 class ParkOrder(Frozen):

@@ -52,6 +52,7 @@ class Waiting(contextlib.ExitStack):
             since=parking.since,
             until=parking.until,
             reason=call.receipts[-1].reason,
+            service=self._run.host.service,
         )
         slot = ParkedSlot(parked, partial(self._checked, call.plan))
         self.enter_context(self._run.parked_calls.holding(slot))

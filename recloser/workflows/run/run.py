@@ -47,6 +47,7 @@ class Host:
     listener: Callable[[str, WorkflowEvent], None] | None = None
     has_external_storage: bool = False
     has_codec: bool = False
+    service: str = ""
 
 
 # What the UI asks for a workflow's details.
