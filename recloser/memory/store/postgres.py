@@ -64,6 +64,7 @@ _DEFAULTS = {
 
 # Messages quote these parts of an address. Each sign means that a password may have slid into one.
 _MISREAD = {"host": "[@=]", "port": r"[^\d,]", "dbname": "@|password=", "user": r"\?|password="}
+_BAD_OPTION = re.compile(r'URI query parameter: "([^"=]*)')
 
 _ADVICE = {
     "connection": "cannot be reached ({}). Check its address, and that the server runs.",
@@ -215,17 +216,24 @@ class _Utf8Loader(Loader):
 
 def _parsed(url: str) -> dict[str, Any]:
     """The settings. libpq's own errors quote the address, or parts of a misread password."""
-    with suppress(psycopg.Error, UnicodeError):
-        settings = conninfo_to_dict(url)
-        if not any(
-            re.search(sign, str(settings.get(part, "")), re.IGNORECASE)
-            for part, sign in _MISREAD.items()
-        ):
-            return settings
     problem = (
         "The store's address is not of the form postgresql://user:password@host:port/database. "
         "In a password, write @ as %40, / as %2F, % as %25 and a space as %20."
     )
+    try:
+        settings = conninfo_to_dict(url)
+    except (psycopg.Error, UnicodeError) as error:
+        query = url.partition("?")[2]
+        if (option := _BAD_OPTION.search(str(error))) and "@" not in query:
+            named = "an option" if "password" in query.lower() else f"the option {option[1]!r}"
+            problem = (
+                f"The store's address has {named}, which libpq cannot read. "
+                "Write its options as in ?sslmode=require&connect_timeout=5, and & in one as %26."
+            )
+    else:
+        signs = _MISREAD.items()
+        if not any(re.search(sign, str(settings.get(part, "")), re.I) for part, sign in signs):
+            return settings
     raise StoreError(Fault.of("store_unavailable", problem))
 
 
