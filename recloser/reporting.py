@@ -33,7 +33,7 @@ __all__ = ["compile_report", "schedule_report", "send_report", "unschedule_repor
 DEFAULT_TIME = datetime.time(8)
 
 # A report that cannot be sent gives way to the next day's.
-_GIVE_UP = datetime.timedelta(hours=23)
+GIVE_UP = datetime.timedelta(hours=23)
 _SENT_ROWS = 20
 _SENT_CHARACTERS = 40_000
 
@@ -61,8 +61,17 @@ async def send_report(client: Client) -> WorkflowHandle[Any, str]:
         names.REPORT_WORKFLOW,
         id=f"report-{uuid.uuid4().hex[:16]}",
         task_queue=own(client, names.CONTROL_QUEUE),
-        execution_timeout=_GIVE_UP,
+        execution_timeout=GIVE_UP,
         result_type=str,
+    )
+
+
+def daily_action(client: Client) -> ScheduleActionStartWorkflow:
+    return ScheduleActionStartWorkflow(
+        names.REPORT_WORKFLOW,
+        id=own(client, "report"),
+        task_queue=own(client, names.CONTROL_QUEUE),
+        execution_timeout=GIVE_UP,
     )
 
 
@@ -71,26 +80,17 @@ async def schedule_report(client: Client, at: datetime.time | None = None) -> bo
 
     Without `at`, a Schedule that exists keeps its time, and a new one takes 08:00.
     """
-    when = at or DEFAULT_TIME
+    id, when = own(client, names.REPORT_SCHEDULE), at or DEFAULT_TIME
     daily = ScheduleCalendarSpec(
         hour=[ScheduleRange(when.hour)], minute=[ScheduleRange(when.minute)]
     )
-    schedule = Schedule(
-        action=ScheduleActionStartWorkflow(
-            names.REPORT_WORKFLOW,
-            id=own(client, "report"),
-            task_queue=own(client, names.CONTROL_QUEUE),
-            execution_timeout=_GIVE_UP,
-        ),
-        spec=ScheduleSpec(calendars=[daily]),
-        policy=SchedulePolicy(catchup_window=_GIVE_UP),
-    )
+    spec, policy = ScheduleSpec(calendars=[daily]), SchedulePolicy(catchup_window=GIVE_UP)
     with contextlib.suppress(ScheduleAlreadyRunningError):
-        await client.create_schedule(own(client, names.REPORT_SCHEDULE), schedule)
+        await client.create_schedule(id, Schedule(daily_action(client), spec, policy))
         return True
     if at is not None:
-        await client.get_schedule_handle(own(client, names.REPORT_SCHEDULE)).update(
-            lambda found: ScheduleUpdate(replace(found.description.schedule, spec=schedule.spec))
+        await client.get_schedule_handle(id).update(
+            lambda found: ScheduleUpdate(replace(found.description.schedule, spec=spec))
         )
     return False
 

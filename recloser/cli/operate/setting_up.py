@@ -13,7 +13,13 @@ from recloser.breakers.base.text import brief
 from recloser.cli.errors import CommandError
 from recloser.cli.output import print_json, say
 from recloser.cli.running import breakers
-from recloser.reporting import DEFAULT_TIME, schedule_report, unschedule_report
+from recloser.reporting import (
+    DEFAULT_TIME,
+    GIVE_UP,
+    daily_action,
+    schedule_report,
+    unschedule_report,
+)
 from recloser.temporal.attributes import add_attributes, missing_attributes
 from recloser.temporal.services import own
 
@@ -81,13 +87,14 @@ def schedule_command(client: Client, at: datetime.time | None) -> str:
     """It creates the report's Schedule, or with no time deletes it."""
     options = {"namespace": client.namespace, "schedule-id": own(client, names.REPORT_SCHEDULE)}
     if at is not None:
+        action, give_up = daily_action(client), f"{GIVE_UP.total_seconds():.0f}s"
         options |= {
             "calendar": json.dumps({"hour": str(at.hour), "minute": str(at.minute)}),
-            "type": names.REPORT_WORKFLOW,
-            "workflow-id": own(client, "report"),
-            "task-queue": own(client, names.CONTROL_QUEUE),
-            "execution-timeout": "23h",
-            "catchup-window": "23h",
+            "type": action.workflow,
+            "workflow-id": action.id,
+            "task-queue": action.task_queue,
+            "execution-timeout": give_up,
+            "catchup-window": give_up,
         }
     words = [word for name, value in options.items() for word in (f"--{name}", value)]
     return shlex.join(["temporal", "schedule", "create" if at else "delete", *words])
