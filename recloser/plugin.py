@@ -1,6 +1,7 @@
 """RecloserPlugin: everything that a Temporal client, worker and replayer need."""
 
 import copy
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -49,6 +50,7 @@ from recloser.workflows.run.run import Host, RunInterceptor
 
 T = TypeVar("T")
 
+WEBHOOK_VARIABLE = "RECLOSER_ALERT_WEBHOOK"
 THREADS = 100  # the SDK's default number of activity slots
 
 
@@ -203,14 +205,18 @@ def extended(
     guards: Iterable[Guard[Any]],
     covers: Iterable[Cover],
     limits: Iterable[Limit],
-    webhook: str | None,
+    with_webhook: bool,
 ) -> RecloserPlugin:
-    """With more guards, covers and limits, and the webhook if it has no alerts of its own."""
+    """With more guards, covers and limits, and the environment's webhook if it has no alerts."""
     more = copy.copy(plugin)
     more._guards = _by_name([*plugin._guards.values(), *guards])
     more._covers = Covers([*plugin._covers.all, *covers])
     more._limits = distinct([*plugin._limits, *limits])
-    more._sinks = plugin._sinks or _sinks(webhook)
+    if with_webhook and not plugin._sinks:
+        try:
+            more._sinks = _sinks(os.getenv(WEBHOOK_VARIABLE, "").strip() or None)
+        except ValueError as error:
+            raise ValueError(f"{WEBHOOK_VARIABLE}: {error}") from None
     return more
 
 
@@ -219,12 +225,23 @@ class Contents(NamedTuple):
     providers: Mapping[str, Any]
     sinks: tuple[Sink, ...]
     stores: list[Any]
+    covers: Covers
+    per_workflow: Budget | None
+    limits: Sequence[Limit]
 
 
 def contents_of(plugin: RecloserPlugin) -> Contents:
     guards = plugin._guards.values()
     stores = [store for guard in guards for store in getattr(guard, "_stores", ())]
-    return Contents(list(map(spec_of, guards)), plugin._providers, plugin._sinks, stores)
+    return Contents(
+        specs=list(map(spec_of, guards)),
+        providers=plugin._providers,
+        sinks=plugin._sinks,
+        stores=stores,
+        covers=plugin._covers,
+        per_workflow=plugin._per_workflow,
+        limits=plugin._limits,
+    )
 
 
 class _Interceptor(Interceptor):

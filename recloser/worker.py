@@ -59,14 +59,16 @@ class App:
     def guards(self) -> list[Guard[Any]]:
         return self._members(lambda member: isinstance(member, Guard))
 
-    def plugin(self, guards: list[Guard[Any]] | None = None) -> RecloserPlugin:
+    def plugin(
+        self, guards: list[Guard[Any]] | None = None, *, with_webhook: bool = True
+    ) -> RecloserPlugin:
         """The app's own plugin, for its providers and alerts, if it has one at its top level."""
         own = self._members(lambda member: isinstance(member, RecloserPlugin))
-        webhook = os.getenv("RECLOSER_ALERT_WEBHOOK", "").strip() or None
         base = own[0] if own else RecloserPlugin()
         limits = self._members(lambda member: isinstance(member, Limit))
         covers = self._members(lambda member: isinstance(member, Cover))
-        return extended(base, self.guards if guards is None else guards, covers, limits, webhook)
+        guards = self.guards if guards is None else guards
+        return extended(base, guards, covers, limits, with_webhook)
 
     @property
     def workflows(self) -> list[type]:

@@ -21,8 +21,7 @@ class Webhook:
     format: Literal["json", "slack"] | None = None
 
     def __post_init__(self) -> None:
-        parts = urlsplit(self.url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+        if not _is_usable(self.url):
             raise ValueError("an alert webhook needs an http or https URL, with no user name in it")
         if self.format not in (None, "json", "slack"):
             raise ValueError(f'a webhook\'s format is "json" or "slack", not {self.format!r}')
@@ -42,6 +41,15 @@ class Webhook:
             raise ConnectionError(f"the webhook answered {error.code}") from None
         except Exception as error:
             raise ConnectionError(f"the webhook failed with {type(error).__name__}") from None
+
+
+def _is_usable(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        has_address = bool(parts.hostname) and parts.port != 0
+    except ValueError:  # its words may quote the URL
+        return False
+    return parts.scheme in ("http", "https") and has_address and not parts.username
 
 
 def _opener() -> urllib.request.OpenerDirector:

@@ -24,6 +24,7 @@ from recloser.breakers.base.faults import Fault
 from recloser.breakers.base.reply import Reply
 from recloser.breakers.call.plan import AttemptRequest, RoutePlan
 from recloser.breakers.call.state import Fitted
+from recloser.breakers.spec.covers import price_of
 from recloser.breakers.spec.routes import Model
 
 logger = logging.getLogger("recloser")
@@ -92,9 +93,7 @@ class FrameworkRoute(CoveredRoute):
         """`room` is the dollars and tokens that an attempt should keep within, if there are any."""
         super().__init__(name, timeout)
         self._call, self._runtime = call, runtime
-        known = runtime.cover.prices
-        price = known.get(name) or known.get(name.partition(":")[2])
-        self._model, terms = _listed(call.listed_as(name), price)
+        self._model, terms = _listed(call.listed_as(name), price_of(runtime.cover, name))
         size = prompt.size + prompt.attachments * terms.image_tokens
         is_open_ended = call.max_tokens is None and (room.usd, room.tokens) != (None, None)
         # A framework's own settings may ask for a cache.

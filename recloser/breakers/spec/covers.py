@@ -137,6 +137,15 @@ def fallbacks_of(cover: Cover, model: str) -> tuple[str, ...]:
     return tuple(each for each in later if each != model)
 
 
+def named_models(cover: Cover) -> list[str]:
+    named = (name for asked, later in cover.fallbacks.items() for name in (asked, *later))
+    return [name for name in dict.fromkeys(named) if name != _ANY_MODEL]
+
+
+def price_of(cover: Cover, model: str) -> tuple[float, float] | None:
+    return cover.prices.get(model) or cover.prices.get(model.partition(":")[2])
+
+
 def _checked(cover: object) -> Cover:
     if not isinstance(cover, Cover):
         raise ValueError(f"RecloserPlugin(covers=) takes Covers, not {cover!r}")

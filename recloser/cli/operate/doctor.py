@@ -1,6 +1,7 @@
 """`recloser doctor`: looks now for what would otherwise fail at some later call."""
 
 import asyncio
+import re
 import socket
 import time
 import urllib.request
@@ -18,10 +19,14 @@ from temporalio.service import RPCError
 from recloser.activities.alerts.webhook import Webhook
 from recloser.activities.models import Contract, Models
 from recloser.activities.models.endpoints import Endpoints
+from recloser.activities.models.pricing.listings import find_listing
 from recloser.breakers.base import names
+from recloser.breakers.base.budget import Budget
 from recloser.breakers.base.faults import Fault
 from recloser.breakers.base.hints import described
 from recloser.breakers.base.text import brief
+from recloser.breakers.limits.limit import holds
+from recloser.breakers.spec.covers import FRAMEWORKS, named_models, price_of
 from recloser.breakers.spec.routes import Model
 from recloser.cli.connection import CodecError, connect
 from recloser.cli.errors import CommandError
@@ -29,9 +34,9 @@ from recloser.cli.operate.setting_up import attribute_command
 from recloser.cli.output import print_json, say
 from recloser.cli.running import load_app
 from recloser.memory.steps import NO_MODEL
-from recloser.memory.store.backend import backend_at
 from recloser.memory.store.store import StoreError
-from recloser.memory.storing import open_store, store_location
+from recloser.memory.store.upkeep import UpkeepStore
+from recloser.memory.storing import store_location
 from recloser.plugin import Contents, RecloserPlugin, contents_of
 from recloser.temporal.attributes import missing_attributes
 from recloser.temporal.memos import RPC_TIMEOUT
@@ -41,6 +46,8 @@ from recloser.worker import App
 # An idle worker asks for work once a minute.
 _GONE = 75.0
 _ASKED_TOKENS = 16
+_WITH_PROVIDER = re.compile(r"(?:litellm/|any-llm/|gateway/)?([\w-]+)[:/](.+)")
+_CANNOT_START = "Mend this: no worker can start."
 
 
 @dataclass(frozen=True)
@@ -52,11 +59,20 @@ class Finding:
 
 
 async def doctor(name: str, task_queue: str, ask: bool, as_json: bool) -> int:
-    app = load_app(name)
-    plugin = app.plugin()
-    contents, findings = contents_of(plugin), []
-    checks = (_temporal(app, plugin, task_queue), _models(contents, ask), _stores(contents))
-    for check in (*checks, _webhooks(contents)):
+    app, findings = load_app(name), []
+    try:
+        plugin = app.plugin()
+    except ValueError as error:
+        plugin = app.plugin(with_webhook=False)
+        findings.append(Finding("problem", "webhook", str(error), _CANNOT_START))
+    contents = contents_of(plugin)
+    for check in (
+        _temporal(app, plugin, task_queue),
+        _models(contents, ask),
+        _covered_models(contents),
+        _stores(contents),
+        _webhooks(contents),
+    ):
         findings += [finding async for finding in check]
     if as_json:
         print_json(findings)
@@ -91,9 +107,7 @@ async def _temporal(app: App, plugin: RecloserPlugin, task_queue: str) -> AsyncI
             try:
                 app.worker(client, task_queue)
             except (ValueError, TypeError, RuntimeError) as error:
-                yield Finding(
-                    "problem", "app", brief(error, 600), "Mend this: no worker can start."
-                )
+                yield Finding("problem", "app", brief(error, 600), _CANNOT_START)
             async for finding in _queues(client, contents_of(plugin), task_queue):
                 yield finding
     except CodecError as error:
@@ -172,12 +186,37 @@ async def _models(contents: Contents, ask: bool) -> AsyncIterator[Finding]:
         await models.close()
 
 
+async def _covered_models(contents: Contents) -> AsyncIterator[Finding]:
+    """Those that the cover names. The framework holds their keys. A bare name may be an alias."""
+    if (cover := contents.covers.agents) is None:
+        return
+    budgets = (cover.budget, contents.per_workflow or Budget())
+    for name in named_models(cover):
+        subject = f"covered model {name}"
+        provider, model = found.groups() if (found := _WITH_PROVIDER.match(name)) else ("", name)
+        # Frameworks add a protocol to a provider's name, or take a model's name alone.
+        sellers = (provider, re.split("[-_]", provider)[0]) if provider else ("openai", "google")
+        if price_of(cover, name) or any(find_listing(each, "", model) for each in sellers):
+            yield Finding("ok", subject, "its price is known; its key is not checked")
+            continue
+        counts_dollars = any(budget.usd is not None for budget in budgets) or any(
+            limit.usd is not None and any(holds(limit, guard, name) for guard in FRAMEWORKS)
+            for limit in contents.limits
+        )
+        yield Finding(
+            "problem" if counts_dollars and provider else "warning",
+            subject,
+            "no price is known by this name, and a dollar budget or limit needs one",
+            f"Pass Cover.agents(prices={{{name!r}: (input, output)}}).",
+        )
+
+
 async def _stores(contents: Contents) -> AsyncIterator[Finding]:
     for location in dict.fromkeys(map(store_location, contents.stores)):
         try:
-            store = open_store(location)
+            store = UpkeepStore(location)
             await asyncio.to_thread(store.count)
-            exists = await asyncio.to_thread(backend_at(location, timeout=5).exists)
+            exists = await asyncio.to_thread(store.exists)
         except (StoreError, ValueError) as error:
             yield _with_remedy("store", str(error), "). ", "Check RECLOSER_STORE.")
             continue
@@ -203,7 +242,7 @@ async def _webhooks(contents: Contents) -> AsyncIterator[Finding]:
             address = url.hostname, url.port or (443 if url.scheme == "https" else 80)
             (await asyncio.to_thread(socket.create_connection, address, 5)).close()
         except (OSError, ValueError) as error:
-            cause = described(error) if isinstance(error, OSError) else "its address is not valid"
+            cause = described(error) if isinstance(error, OSError) else "its host is not valid"
             yield Finding("problem", subject, cause, "Check its URL, and the way from here to it.")
         else:
             yield Finding("ok", subject, "it takes connections")

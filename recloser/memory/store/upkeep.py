@@ -8,6 +8,10 @@ from recloser.memory.store.tenant import ONE
 
 
 class UpkeepStore(Store):
+    def exists(self) -> bool:
+        """Whether it was ever written to."""
+        return self._backend.exists()
+
     def has_observed(self, digest: str, namespace: str = "") -> bool:
         query = "SELECT 1 FROM observed WHERE namespace = ?1 AND digest = ?2"
         return bool(self._read(namespace, query, digest))

@@ -121,12 +121,54 @@ async def test_doctor_finds_each_fault_and_sends_a_request_only_if_asked(
     await until(only_keys_are_wrong)
 
 
-async def test_doctor_goes_on_without_a_server(tmp_path, monkeypatch, capsys):
-    (app := tmp_path / "unserved.py").write_text(APP)
+@pytest.fixture
+def examine(tmp_path, monkeypatch, capsys):
+    """Runs doctor with no server, and gives the first finding on each subject."""
+
+    async def examine(code):
+        (app := tmp_path / f"{unique('app').replace('-', '_')}.py").write_text(code)
+        assert await doctor(str(app), "recloser", False, True) == 1
+        return {each["subject"]: each for each in json.loads(capsys.readouterr().out)[::-1]}
+
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setenv("TEMPORAL_ADDRESS", f"127.0.0.1:{closed.getsockname()[1]}")
-        assert await doctor(str(app), "recloser", False, False) == 1
-    said = capsys.readouterr().out
-    assert "problem server: cannot use the Temporal server" in said
-    assert "ABSENT_BASE_URL is not set" in said
+        yield examine
+
+
+async def test_doctor_goes_on_without_a_server(examine):
+    found = await examine(APP)
+    assert "cannot use the Temporal server" in found["server"]["text"]
+    assert "ABSENT_BASE_URL is not set" in str(found)
+
+
+@pytest.mark.parametrize("url", ["127.0.0.1/secret", "http://[secret]/", "http://127.0.0.1:secret"])
+async def test_doctor_goes_on_after_a_malformed_webhook(examine, monkeypatch, url):
+    monkeypatch.setenv("RECLOSER_ALERT_WEBHOOK", url)
+    found = await examine(APP)
+    assert found["webhook"]["text"].startswith("RECLOSER_ALERT_WEBHOOK: ")
+    assert found["webhook"]["level"] == "problem"
+    assert {"server", "ask@absent:m", "store"} <= found.keys()
+    assert "secret" not in str(found)
+
+
+@pytest.mark.parametrize(
+    ("bound", "unpriced"),
+    [
+        ("", "warning"),
+        ("per_workflow=Budget(usd=1)", "problem"),
+        ("limits=[Limit('all', usd=1, per='month')]", "problem"),
+        ("limits=[Limit('others', usd=1, per='month', routes='openai:*')]", "warning"),
+    ],
+)
+async def test_doctor_looks_for_the_prices_of_a_covers_models(examine, bound, unpriced):
+    levels = {"gpt-4o": "ok", "anthropic/claude-haiku-4-5": "ok", "local:priced": "ok"}
+    levels |= {"openai-responses:gpt-4o": "ok"}
+    levels |= {"local:new": unpriced, "litellm/local/new": unpriced, "backup": "warning"}
+    found = await examine(f"""
+from recloser import Budget, Cover, Limit, RecloserPlugin
+
+cover = Cover.agents(fallbacks={list(levels)}, prices={{"priced": (1, 1)}})
+plugin = RecloserPlugin({bound})
+""")
+    assert {name: found[f"covered model {name}"]["level"] for name in levels} == levels
