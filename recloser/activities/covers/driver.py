@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from temporalio import activity, exceptions
@@ -13,32 +13,29 @@ from temporalio.common import RawValue
 from temporalio.worker import ExecuteActivityInput
 
 from recloser.activities.covers.loops import CoveredLoop
-from recloser.activities.covers.purse import Purse
 from recloser.activities.covers.routes import CoveredRoute
 from recloser.activities.covers.runtime import CoverRuntime
+from recloser.activities.covers.share import HeldShare
 from recloser.activities.covers.trying import Try
 from recloser.activities.links.breaker import BreakerLink
 from recloser.activities.models import Answer
 from recloser.activities.relay.attempt import Attempt
 from recloser.activities.relay.routes import Execute, Job
-from recloser.breakers.base.budget import Cost, Ledger, dearer
-from recloser.breakers.base.faults import FailureClass, Fault, Outcome
+from recloser.breakers.base.budget import Cost, dearer
+from recloser.breakers.base.faults import Outcome
 from recloser.breakers.call import commands, covered, recovery
-from recloser.breakers.call.commands import Attempted, Event, Finish, News, Woken
+from recloser.breakers.call.commands import Attempted, Finish, News, Woken
 from recloser.breakers.call.covered import Report
 from recloser.breakers.call.plan import AttemptRequest, AttemptResult
+from recloser.breakers.call.shares import Share
 from recloser.breakers.call.state import Call
 from recloser.breakers.call.step import step
 from recloser.breakers.call.timing import Timing
 from recloser.breakers.scorecard.counting import call_counts, endings_of
-from recloser.breakers.task.records import CallRecord
 from recloser.temporal.attempt import RUNNING, Running
 from recloser.temporal.covered import mark_failure, marked
 from recloser.temporal.events import WorkflowEvent
 from recloser.temporal.wire import AttemptOutput, inheritance_in
-
-_LOST = Fault.of("timeout", "The activity timed out, or its worker was lost")
-_PARKED_SECONDS, _LONGEST_PAUSE = 1.0, 30.0
 
 
 @dataclass
@@ -50,7 +47,7 @@ class Driver:
     args: Sequence[Any]
     execute: Execute
     this_try: Try
-    purse: Purse | None
+    held: HeldShare | None
     loop: CoveredLoop | None
     hides_words: bool
     _output: AttemptOutput | None = field(default=None, init=False)
@@ -61,7 +58,7 @@ class Driver:
         call, news = self._resumed()
         stop = self.loop.reason if self.loop and self.loop.stops else None
         while True:
-            call, command = step(call, replace(self._event(call, news), loop=stop))
+            call, command = step(call, covered.event_of(call, news, self._share, stop, time.time()))
             news, goes_on = None, True
             match command:
                 case commands.Fit():
@@ -70,9 +67,11 @@ class Driver:
                     goes_on = await self._sleep(call, seconds)
                 case commands.Attempt() if self._is_over(call):
                     goes_on = False
-                case commands.Attempt() if self.purse and not self._is_paid_for(call):
+                case commands.Attempt() if self.held and not self.held.pays_for(
+                    call.ledger.spent, call.reservation
+                ):
                     self._leave(call)
-                    goes_on = await self.purse.ask(call.ledger.spent, call.reservation)
+                    goes_on = await self.held.ask(call.ledger.spent, call.reservation)
                     news = call.argument
                 case commands.Attempt(request):
                     news = await self._attempt(call, request)
@@ -99,33 +98,14 @@ class Driver:
         call = covered.resumed(plan, self.this_try.id, last, time.time())
         call = covered.for_one_try(call, lost).but(argument=self.routes[call.route.name].argument)
         self._dearest = last.dearest if last else None
-        if not lost:
-            return call, None
-        most = call.worst_case(call.route, granted=call.route.max_tokens).as_cost
-        cost = most if call.route.is_model else self._dearest or most
-        for _ in range(lost - 1):
-            call = recovery.charged(call, cost)
-        return call, Attempted(AttemptResult(fault=_LOST, cost=cost))
+        return covered.after_losses(call, lost, self._dearest)
 
-    def _tasks(self, call: Call, just_spent: Cost | None = None) -> tuple[Ledger, ...]:
-        spent = call.ledger.spent if just_spent is None else call.ledger.spent.plus(just_spent)
-        return () if self.purse is None else (self.purse.ledger(spent),)
-
-    def _event(self, call: Call, news: News) -> Event:
-        result = news.result if isinstance(news, Attempted) else None
-        tasks = self._tasks(call, result.cost if result and result.made_request else None)
-        dearest = self.purse.share.dearest if self.purse else None
-        if dearest is None or call.ended or not call.is_unbounded:
-            return Event(news, time.time(), tasks)
-        return Event(news, time.time(), tasks, {call.priced_as: dearest})
-
-    def _is_paid_for(self, call: Call) -> bool:
-        return self.purse is None or self.purse.allows(call.ledger.spent, call.reservation)
+    @property
+    def _share(self) -> Share | None:
+        return self.held.share if self.held else None
 
     def _is_over(self, call: Call) -> bool:
-        """Whether the next attempt is Temporal's to make. It alone retries a plain activity."""
-        is_retry = self._has_run and not call.route.is_model and call.parking is None
-        return is_retry or self.this_try.seconds_left <= 0
+        return covered.is_temporals_turn(call, self._has_run, self.this_try.seconds_left)
 
     async def _sleep(self, call: Call, seconds: float) -> bool:
         if self._output is None:
@@ -137,23 +117,19 @@ class Driver:
         assert call.parking is not None
         self._leave(call)
         parking = call.parking
-        pause = min(max(_PARKED_SECONDS, time.time() - parking.since), _LONGEST_PAUSE)
-        pause = min(pause, self.this_try.seconds / 4)
+        pauses = covered.pauses(parking, self.this_try.seconds, time.time())
         while parking.routes and (left := parking.until - time.time()) > 0:
-            if not await self.this_try.wait(min(pause, left)):
+            if not await self.this_try.wait(min(next(pauses), left)):
                 return False
             if None in [await self._link(name).known_refusal() for name in parking.routes]:
                 break
-            pause = min(pause, _PARKED_SECONDS)
         return True
 
     async def _attempt(self, call: Call, request: AttemptRequest) -> Attempted:
         route, running = self.routes[request.route], Running(request.call)
-        # With no time budget, a limit would otherwise have the call wait for its next period.
-        enough = 1.1 * (route.plan.timeout + sum(request.later))
         pools = inheritance_in(self.input.headers).pools
         shared = tuple(terms for pool in pools for terms in pool.terms)
-        request = request.but(allowance=min(request.allowance, enough), shared=shared)
+        request = covered.within_time_outs(request, route.plan).but(shared=shared)
         link, began = self._link(request.route), time.monotonic()
         attempt = Attempt(self.runtime, route, link, request, self.args, running, began, True)
 
@@ -168,7 +144,7 @@ class Driver:
                 raise
             except asyncio.CancelledError:
                 if (why := activity.cancellation_details()) and why.timed_out:
-                    return Answer(fault=_LOST)  # so that its breaker hears of it
+                    return Answer(fault=covered.LOST)  # so that its breaker hears of it
                 raise
 
         output, was_failing = await attempt.admit(), link.breaker.is_shaky
@@ -183,35 +159,27 @@ class Driver:
             if output.result.fault and activity.is_cancelled():
                 raise route.error or exceptions.CancelledError()
         self._output = output
-        result = output.result
-        if result.fault and was_failing and call.untried:
-            result = result.but(
-                stopped=True
-            )  # as good as stopped: the next model is the better bet
-        return Attempted(result, random.random())
+        return Attempted(covered.heard(call, output.result, was_failing), random.random())
 
     def _link(self, route: str) -> BreakerLink:
         return self.runtime.links.breaker(self.runtime.spec.name, route, None)
 
     def _failed(self, call: Call) -> RawValue:
         """Raise the error that the activity's caller would have had, unless a reply may stand."""
-        broken = [name for name in self.routes if _is_broken(self._link(name))]
+        links = {name: self._link(name) for name in self.routes}
+        causes = {name: link.breaker.local.cause for name, link in links.items() if link.refusal()}
+        stopped = {name: cause for name, cause in causes.items() if cause}
         budget, last = self.runtime.cover.budget, call.receipts[-1] if call.receipts else None
-        hope = covered.hopeful_route(call, budget, self._tasks(call), broken, time.time())
+        hope = covered.hopeful_route(call, budget, self._share, stopped, time.time())
         route = self.routes[hope or (last and last.route) or call.plan.routes[0].name]
         if hope is None and route.last_resort is not None:
             finish = Finish("worker", "route", result=AttemptResult(route=route.plan.name))
             payload = activity.payload_converter().to_payload(route.last_resort)
             return RawValue(marked(payload, self._counted(call, self._report(call, finish))))
 
-        reasons = {each.route: each.reason for each in call.receipts}
-        why = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
-        message = (
-            f"{call.plan.guard} has no answer ({why or 'it is waiting for a budget or a limit'})"
-        )
         converter = self.runtime.links.client.data_converter.failure_converter
         failure, report = Failure(), self._report(call)
-        error = route.error or route.unrecovered(message)
+        error = route.error or route.unrecovered(covered.no_answer(call))
         converter.to_failure(error, activity.payload_converter(), failure)
         if not failure.HasField("application_failure_info"):
             self._leave(call)
@@ -231,18 +199,8 @@ class Driver:
             self.this_try.leave(self._report(call).but(running=running))
 
     def _report(self, call: Call, finish: Finish | None = None) -> Report:
-        now = time.time()
-        record = CallRecord(
-            guard=call.plan.guard,
-            at=now,
-            source=finish.source if finish else None,
-            route=finish.result.route if finish and finish.result else None,
-            degraded=finish is None or finish.degraded,
-            spent=call.ledger.spent_by(now),
-            receipts=covered.without_words(call.receipts) if self.hides_words else call.receipts,
-        )
         return Report(
-            record=record,
+            record=covered.record_of(call, finish, time.time(), hides_words=self.hides_words),
             dearest=self._dearest,
             began=call.ledger.began,
             parking=call.parking,
@@ -258,11 +216,3 @@ class Driver:
         if self.loop is not None:
             self.loop.tell(self.runtime.links, call.id, record.spent)
         return report
-
-
-def _is_broken(link: BreakerLink) -> bool:
-    """Whether its breaker stops traffic for a cause that a retry would only meet again."""
-    cause = link.breaker.local.cause
-    if cause is None or link.refusal() is None:
-        return False
-    return cause.outcome is Outcome.NOOP or cause.failure_class is FailureClass.PERSISTENT

@@ -13,9 +13,9 @@ from temporalio.worker import (
 
 from recloser.activities.covers.driver import Driver
 from recloser.activities.covers.loops import CoveredLoop
-from recloser.activities.covers.purse import Purse
 from recloser.activities.covers.routes import CoveredRoute, FrameworkRoute, Prompt, warn_once
 from recloser.activities.covers.runtime import CoverRuntime, ModelRuntime
+from recloser.activities.covers.share import HeldShare
 from recloser.activities.covers.trying import Try
 from recloser.activities.frameworks import ModelCall, adapter_of
 from recloser.activities.links.links import Links
@@ -68,10 +68,10 @@ class CoverInterceptor(ActivityInboundInterceptor):
         if names.TAG in input.headers:
             return await self.next.execute_activity(input)  # a guard's attempt
         share = share_in(input.headers)
-        purse = Purse(self._covering.links.client, share, self._try) if share else None
+        held = HeldShare(self._covering.links.client, share, self._try) if share else None
         name = self._try.info().activity_type
         try:
-            found = self._model_call(name, input, purse) or self._activity(name, input)
+            found = self._model_call(name, input, held) or self._activity(name, input)
         except Exception as error:
             kind = described(error) if type(error) is ValueError else type(error).__name__
             warn_once(f"Activity {name} runs uncovered: recloser does not know its shape ({kind})")
@@ -79,10 +79,10 @@ class CoverInterceptor(ActivityInboundInterceptor):
         if found is None:
             return await self.next.execute_activity(input)
         runtime, routes, args, loop = found
-        _check_prices(runtime, routes, purse)
+        _check_prices(runtime, routes, held)
         by_name = {route.plan.name: route for route in routes}
         execute, hides = self.next.execute_activity, await self._covering.hides_words()
-        driver = Driver(runtime, by_name, input, args, execute, self._try, purse, loop, hides)
+        driver = Driver(runtime, by_name, input, args, execute, self._try, held, loop, hides)
         return await driver.drive()
 
     def _activity(self, name: str, input: ExecuteActivityInput) -> Covered | None:
@@ -92,7 +92,7 @@ class CoverInterceptor(ActivityInboundInterceptor):
         return runtime, [CoveredRoute(name, self._try.seconds + _GRACE_SECONDS)], input.args, None
 
     def _model_call(
-        self, name: str, input: ExecuteActivityInput, purse: Purse | None
+        self, name: str, input: ExecuteActivityInput, held: HeldShare | None
     ) -> Covered | None:
         covers = self._covering.covers
         if (cover := covers.agents) is None or not covers.may_be_a_model_call(name):
@@ -108,7 +108,7 @@ class CoverInterceptor(ActivityInboundInterceptor):
         models = (call.model, *_reachable(call, fallbacks_of(cover, call.model)))
         runtime = self._covering.runtime(ModelRuntime, cover, framework, models)
         prompt, timeout = Prompt(call), self._try.seconds + _GRACE_SECONDS
-        room = _least(cover.budget, purse.room if purse else Budget())
+        room = _least(cover.budget, held.share.room if held else Budget())
         routes = [FrameworkRoute(each, timeout, call, prompt, runtime, room) for each in models]
         return runtime, [*routes], [prompt.text], CoveredLoop.watch(call, cover.on_loop)
 
@@ -126,8 +126,10 @@ def _least(*budgets: Budget) -> Budget:
     )
 
 
-def _check_prices(runtime: CoverRuntime, routes: list[CoveredRoute], purse: Purse | None) -> None:
-    budgets = [runtime.cover.budget, *([purse.share.ledger.budget] if purse else ())]
+def _check_prices(
+    runtime: CoverRuntime, routes: list[CoveredRoute], held: HeldShare | None
+) -> None:
+    budgets = [runtime.cover.budget, *([held.share.ledger.budget] if held else ())]
     unpriced = [each.plan.name for each in routes if each.plan.is_model and not each.plan.price]
     if unpriced and any(budget.usd is not None for budget in budgets):
         raise misuse(

@@ -7,7 +7,7 @@ No command depends on these rules, so they may change freely.
 
 from dataclasses import dataclass, field
 
-from recloser.breakers.base.budget import Budget, Cost, Ledger, Spent, dearer
+from recloser.breakers.base.budget import Budget, Cost, Ledger, Reservation, Spent, dearer
 from recloser.breakers.base.values import Frozen
 
 Amounts = dict[str, float]
@@ -37,6 +37,24 @@ class Share(Frozen):
 
     def allows(self, total: Spent) -> bool:
         return _fits(amounts(total, self.ledger.budget), self.held)
+
+    def pays_for(self, spent: Spent, reservation: Reservation) -> bool:
+        """An attempt whose cost nobody knows waits for the oldest such one to tell."""
+        is_priced = (self.ledger.budget.usd, self.ledger.budget.tokens) != (None, None)
+        must_wait = is_priced and bool(reservation.unknown) and not self.leads
+        return self.allows(spent.plus(reservation)) and not must_wait
+
+    def ledger_after(self, spent: Spent) -> Ledger:
+        return self.ledger.but(spent=self.ledger.spent.plus(spent, spent.attempts))
+
+    @property
+    def room(self) -> Budget:
+        """Half of what is left, which a lone call holds from the start."""
+        budget, spent = self.ledger.budget, self.ledger.spent
+        return Budget(
+            usd=None if budget.usd is None else max(0.0, budget.usd - (spent.usd or 0.0)) / 2,
+            tokens=None if budget.tokens is None else max(0, budget.tokens - spent.tokens) // 2,
+        )
 
 
 class Claim(Frozen):

@@ -8,14 +8,14 @@ from temporalio.service import RPCError
 
 from recloser.activities.covers.trying import Try
 from recloser.breakers.base import names
-from recloser.breakers.base.budget import Budget, Ledger, Reservation, Spent
+from recloser.breakers.base.budget import Budget, Reservation, Spent
 from recloser.breakers.call.shares import Claim, Share
 
 _PATIENCE = timedelta(seconds=10)
 _FIRST_WAIT, _LONGEST_WAIT = 0.05, 2.0
 
 
-class Purse:
+class HeldShare:
     def __init__(self, client: Client, share: Share, this_try: Try) -> None:
         self._client, self._try, self.share = client, this_try, share
         self._claimed: Spent | None = None
@@ -23,26 +23,8 @@ class Purse:
         # An earlier try may have given back the share that the header names.
         self._is_stale = this_try.info().attempt > 1
 
-    def ledger(self, spent: Spent) -> Ledger:
-        others = self.share.ledger
-        return others.but(spent=others.spent.plus(spent, spent.attempts))
-
-    @property
-    def room(self) -> Budget:
-        """Half of what is left, which a lone call holds from the start."""
-        budget, spent = self.share.ledger.budget, self.share.ledger.spent
-        return Budget(
-            usd=None if budget.usd is None else max(0.0, budget.usd - (spent.usd or 0.0)) / 2,
-            tokens=None if budget.tokens is None else max(0, budget.tokens - spent.tokens) // 2,
-        )
-
-    def allows(self, spent: Spent, reservation: Reservation) -> bool:
-        """An attempt whose cost nobody knows waits for the oldest such one to tell."""
-        budget = self.share.ledger.budget
-        if self._is_stale or not self.share.allows(spent.plus(reservation)):
-            return False
-        is_priced = (budget.usd, budget.tokens) != (None, None)
-        return self.share.leads or not (is_priced and reservation.unknown)
+    def pays_for(self, spent: Spent, reservation: Reservation) -> bool:
+        return not self._is_stale and self.share.pays_for(spent, reservation)
 
     async def ask(self, spent: Spent, reservation: Reservation) -> bool:
         """Claim what the attempt needs, and see how the budget stands. False if time is short."""
