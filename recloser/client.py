@@ -39,6 +39,7 @@ from recloser.breakers.task.records import (
 from recloser.temporal.affected import Affected, find_affected
 from recloser.temporal.attributes import is_indexed, register_attributes
 from recloser.temporal.entries import read_entries
+from recloser.temporal.keys import may_match_keys, read_keys, together, with_own_count
 from recloser.temporal.limits import LIMIT_WORKFLOWS, raise_limit, read_limit
 from recloser.temporal.memos import CONTROL_WORKFLOWS, read_status, status_in
 from recloser.temporal.remote import RUNNING, may_pass, signal_with_start
@@ -70,23 +71,28 @@ class Breakers:
 
     async def status(self, pattern: str = "*") -> list[Status]:
         """Every matching breaker, gate and guard that is falling back. This needs no worker."""
-        if named := await self._named(pattern):
+        if named := await with_own_count(self._client, pattern, await self._named(pattern)):
             return [named] if _is_listed(named) else []
-        found = await self._listed(pattern)
+        found, keys = await self._listed(pattern)
         if len(found) <= _READ_AFRESH:
             statuses = await _bounded(read_status(self._client, name) for name in found)
         else:
             statuses = [await status_in(each) for each in found.values()]
-        return [status for status in statuses if status is not None and _is_listed(status)]
+        own = {status.name: status for status in statuses if status and _is_listed(status)}
+        own |= {name: together(own.get(name), key) for name, key in keys.items()}
+        return [own[name] for name in sorted(own)]
 
     async def show(self, name: str) -> Status:
         """One breaker, gate or guard in an outage; with its transitions, if a worker answers."""
         gate = names.breaker_name(name, names.GATE_ROUTE)
         status = await read_status(self._client, name) or await read_status(self._client, gate)
+        answer = status and await self._query(workflow_for(self._client, status.name), "status")
+        status = await with_own_count(
+            self._client, name, Status.model_validate(answer) if answer else status
+        )
         if status is None:
             raise no_match(name)
-        answer = await self._query(workflow_for(self._client, status.name), "status")
-        return status if answer is None else Status.model_validate(answer)
+        return status
 
     async def affected(self, name: str, *, incident: int = 1) -> list[Affected]:
         """The runs that got the fallback or an error in an incident of `name`. The latest is 1."""
@@ -249,39 +255,59 @@ class Breakers:
         """A full name needs no listing, which is slow among thousands and lags behind new ones."""
         return await read_status(self._client, pattern) if Identity.named(pattern) else None
 
-    async def _listed(self, pattern: str) -> dict[str, WorkflowExecution]:
+    async def _listed(self, pattern: str) -> tuple[dict[str, WorkflowExecution], dict[str, Status]]:
+        """The matching workflows, and the matching keys that their routes count."""
         query = f"{CONTROL_WORKFLOWS} AND ExecutionStatus IN ('Running', 'Terminated')"
         found: dict[str, WorkflowExecution] = {}
+        routes: dict[str, Status] = {}
         async for run in self._client.list_workflows(among_own(self._client, query)):
             name, status = names.name_of(run.id), await status_in(run)
             known = status or Identity.named(name)
+            is_breaker = run.close_time is None and run.workflow_type == names.BREAKER_WORKFLOW
+            # Until a worker has served it, a breaker has no memo to say whether it has keys.
+            may_have_keys = status.counted_keys if status else known and known.key is None
+            if is_breaker and known and may_have_keys and may_match_keys(name, pattern):
+                routes[name] = known if isinstance(known, Status) else Status.of(known)
             if not names.matches_breaker(name, known.guard if known else "", pattern):
                 continue
-            if run.close_time is None and (status or run.workflow_type == names.BREAKER_WORKFLOW):
+            if is_breaker or (status and run.close_time is None):
                 found[name] = run
             elif status and name not in found and await read_status(self._client, name):
                 found[name] = run  # terminated, with a lock-out that no later run has ended
-        return dict(sorted(found.items()))
+        return dict(sorted(found.items())), {
+            name: key
+            for keys in await _bounded(read_keys(self._client, each) for each in routes.values())
+            for name, key in keys.items()
+            if names.matches_breaker(name, key.guard, pattern)
+        }
 
     async def _order(self, action: Action, pattern: str, fields: dict[str, Any]) -> list[Effect]:
         order = fields | {"id": uuid.uuid4().hex}
+        keys: dict[str, Status] = {}
         # A guard with no gate is listed for its outage. An order would stop none of its calls.
         if named := await self._named(pattern):
             found = [] if named.gateless and action != "reset" else [pattern]
         else:
-            listed = await self._listed(pattern)
+            listed, keys = await self._listed(pattern)
             found = [name for name, run in listed.items() if not await _is_gateless(run)]
-        if found:
-            return await _bounded(
-                self._signal(name, action, order | {"by_glob": name != pattern}) for name in found
-            )
+        indexed = (bool(keys) or not found) and await is_indexed(self._client)
+
+        async def give(name: str) -> Effect:
+            given = order | {"by_glob": name != pattern}
+            if name not in keys:
+                return await self._signal(name, action, given)
+            identity = Identity.model_validate(keys[name].to_wire()).but(indexed=indexed)
+            await signal_with_start(self._client, identity, action, given)
+            return await self._effect(name, order["id"])
+
+        if found or keys:
+            return await _bounded(map(give, sorted({*found, *keys})))
         unused = Identity.named(pattern) if action == "lock_out" else None
         if unused is None:
             raise no_match(pattern)
         if unused.route == names.GATE_ROUTE:
             raise LookupError(f"guard {unused.guard!r} has no gate: it names no critical metric")
-        unused = unused.but(indexed=await is_indexed(self._client))
-        await signal_with_start(self._client, unused, action, order)
+        await signal_with_start(self._client, unused.but(indexed=indexed), action, order)
         effect = await self._effect(unused.name, order["id"])
         unless = "" if unused.key else ", except perhaps with keys"
         doubt = f"it had not been used{unless}: check the name"

@@ -13,9 +13,9 @@ from benchmarks.chaos.waiting import eventually
 from recloser import Breakers
 
 # The longest that a worker keeps a count before it sends it.
-BREAKER_DELAY = 2.0
-KEYED_DELAY = 10.0
-SCORECARD_DELAY = 4.0
+BREAKER_DELAY = SCORECARD_DELAY = 15.0
+# The same within a minute of a failure, and after the last of a run of calls.
+_PROMPT_DELAY = 4.0
 # For a batch on its way.
 SLACK = 1.0
 # After the server's return: one call's time-out, and the longest wait between resends.
@@ -39,7 +39,7 @@ async def counts_held(record: Record, breakers: Breakers) -> Finding:
         counts[:] = await _read(record, breakers)
         return all(each.counted >= each.happened - each.at_risk for each in counts)
 
-    await asyncio.sleep(SCORECARD_DELAY + SLACK)  # so that a count that is too high shows
+    await asyncio.sleep(_PROMPT_DELAY + SLACK)  # so that a count that is too high shows
     await eventually(have_arrived)
     problems = [
         f"{each.name}: {each.counted} is not from {each.happened - each.at_risk} to {each.most}"

@@ -4,6 +4,7 @@ Neither ever holds a call up for long. When the workflow is slow or gone, calls 
 """
 
 import asyncio
+import contextlib
 import contextvars
 import logging
 import math
@@ -20,6 +21,7 @@ from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
 
 from recloser.breakers.base import names
 from recloser.breakers.base.text import markdown
+from recloser.breakers.circuit.calm import Calm
 from recloser.breakers.circuit.memo import fitted
 from recloser.breakers.circuit.providers.letters import Letter
 from recloser.breakers.circuit.providers.provider import ProviderState
@@ -153,8 +155,8 @@ class BatchSender:
     def __init__(self, client: Client, pack: Callable[[str, int], Batch]) -> None:
         self._client, self._pack = client, pack
         self._sender, self._number = uuid.uuid4().hex[:12], 0
-        self._due = math.inf
-        self._hurry = asyncio.Event()
+        self._due, self._sent_at, self._calm = math.inf, -math.inf, Calm()
+        self._hurry: asyncio.Event | None = None
         self._sending: asyncio.Task[None] | None = None
 
     @property
@@ -162,33 +164,50 @@ class BatchSender:
         return self._sending is not None
 
     @property
-    def has_sent(self) -> bool:
-        return self._number > 0
+    def silent_for(self) -> float:
+        return time.monotonic() - self._sent_at
 
-    def send_within(self, seconds: float) -> None:
-        due = time.monotonic() + seconds
-        if due < self._due:
-            self._due = due
+    @property
+    def is_calm(self) -> bool:
+        return self._calm.holds(time.monotonic())
+
+    def troubled(self) -> None:
+        self._calm.troubled(time.monotonic())
+
+    def send_within(self, seconds: float, *, may_wait: bool = False) -> None:
+        """Counts that `may_wait` hold no news, and go when `Calm` says instead."""
+        now, before = time.monotonic(), self._next
+        if may_wait:
+            self._calm.counted(now)
+        else:
+            self._due = min(self._due, now + seconds)
+        if self._hurry is not None and self._next < before:
             self._hurry.set()
         if self._sending is None:
             self._sending = in_background(self._send_when_due())
 
     async def flush(self) -> None:
         if self._sending is not None:
-            if self._due < math.inf:
+            if self._next < math.inf:
                 self.send_within(0)
             await self._sending
 
+    @property
+    def _next(self) -> float:
+        return min(self._due, self._calm.due)
+
     async def _send_when_due(self) -> None:
         try:
-            while self._due < math.inf:
-                self._hurry.clear()
-                try:
-                    await asyncio.wait_for(self._hurry.wait(), self._due - time.monotonic())
-                except TimeoutError:
-                    self._due = math.inf
-                    self._number += 1
-                    await self._send(self._pack(self._sender, self._number))
+            while (left := self._next - time.monotonic()) < math.inf:
+                if left > 0:
+                    self._hurry = asyncio.Event()
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(self._hurry.wait(), left)
+                    continue
+                self._due, self._sent_at = math.inf, time.monotonic()
+                self._calm.sent(self._sent_at)
+                self._number += 1
+                await self._send(self._pack(self._sender, self._number))
         finally:
             self._sending = None
 

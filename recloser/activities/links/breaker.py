@@ -1,6 +1,7 @@
 """A worker's link to one breaker: it admits attempts, and passes their outcomes on."""
 
 import asyncio
+import math
 import time
 import uuid
 from collections.abc import Callable
@@ -12,9 +13,11 @@ from temporalio.exceptions import TemporalError
 
 from recloser.activities.links.peers import Peers
 from recloser.activities.links.slowness import Stopwatch
+from recloser.activities.links.unsent import Unsent
 from recloser.breakers.base.budget import Cost
-from recloser.breakers.base.faults import Fault, Outcome
+from recloser.breakers.base.faults import Fault
 from recloser.breakers.circuit import machine
+from recloser.breakers.circuit.keys import has_room
 from recloser.breakers.circuit.local import LocalBreaker, divided
 from recloser.breakers.circuit.machine import Sample
 from recloser.breakers.circuit.outages import Totals
@@ -33,7 +36,9 @@ _OLDEST_OPEN_VIEW = 0.25
 _OLDEST_SHAKY_VIEW = 0.1
 _LEASE_WAIT = 3.0
 _LEASE_MARGIN = 5.0
-_MOST_SAMPLES = 1000
+_NEW_KEY_DELAY = 0.5
+# A key's workflow that hears nothing for a day retires, with its record.
+_KEEP_ALIVE = 6 * 3600.0
 _LATE = -1
 
 
@@ -72,9 +77,8 @@ class BreakerLink:
         # Of a model's route: what lies behind it, and the provider's other links for this key.
         self.upstream: Callable[[], Upstream] | None = None
         self.siblings: WeakSet[BreakerLink] = WeakSet()
-        self._samples: list[Sample] = []
-        self._totals = Totals()
-        self._unparked: list[str] = []
+        self._unsent = Unsent()
+        self._is_counted_by_route = False
 
     async def look(self, patience: float, *, after_failure: bool = False) -> None:
         oldest, own = OLDEST_VIEW, self.breaker.ailment
@@ -115,11 +119,7 @@ class BreakerLink:
     @property
     def is_healthy(self) -> bool:
         """Whether the route's last news is good, for this key and on this worker."""
-        return all(
-            each.local.state is State.CLOSED
-            and not (each.view.streak or each.local.evidence.streak or each.ailment)
-            for each in (link.breaker for link in self._with_parent)
-        )
+        return all(link.breaker.is_healthy for link in self._with_parent)
 
     async def stands_aside(self, hand_backs: int, queue: str) -> bool:
         """Whether to leave an attempt to another worker, because it would fail on this one."""
@@ -222,11 +222,12 @@ class BreakerLink:
         return refusal or Fault.of("breaker_open", f"Another call probes {self.breaker.view.name}")
 
     def spared(self) -> None:
-        self._totals = self._totals.but(refused=self._totals.refused + 1)
-        self.batches.send_within(self._calm_delay)
+        unsent = self._unsent
+        unsent.totals = unsent.totals.but(refused=unsent.totals.refused + 1)
+        self.batches.send_within(self._delay)
 
     def unparked(self, waiter: str) -> None:
-        self._unparked.append(waiter)
+        self._unsent.unparked.append(waiter)
         self.batches.send_within(0.5)
 
     def record(
@@ -259,31 +260,60 @@ class BreakerLink:
             argument=None if argument is None else mark(salt, argument),
             caller="" if argument is None else key or mark(salt, caller.encode()),
         )
-        self._totals = self._totals.plus(_totals_of(fault, cost, repeat))
+        self.poller.refresh(2.0)  # others may have failed during a long attempt
+        is_held = fault is None and not repeat and self._counted_by_route()
+        if not is_held:
+            self._unsent.count(fault, cost, repeat=repeat)
         if self._parent is None or key is None:
             return self._take(admission, sample)
         own, for_route = divided(sample, key, self._parent.breaker, now)
         whole = Admission(admission.route_shared, admission.route_local, admission.route_lease)
-        return self._take(admission, own) | self._parent._take(whole, for_route)
+        return self._take(admission, own, is_held=is_held) | self._parent._take(whole, for_route)
 
-    def _take(self, admission: Admission, sample: Sample) -> bool:
+    def _counted_by_route(self) -> bool:
+        """Give a key's success to its route's breaker, unless its own has a use for it."""
+        route, key = self._parent, self.breaker.view.key
+        if route is None or key is None or not self._is_calm:
+            return False
+        has_record = self.breaker.view.generation or self.breaker.view.totals != Totals()
+        if has_record and self.batches.silent_for > _KEEP_ALIVE:
+            return False
+        keys = route._unsent.keys
+        if not self._is_counted_by_route:
+            if not has_room(key, route.breaker.view.counted_keys + len(keys)):
+                return False
+            self._is_counted_by_route = True
+            route.batches.send_within(_NEW_KEY_DELAY)  # so that operators find it
+        keys[key] = keys.get(key, 0) + 1
+        return True
+
+    def _take(self, admission: Admission, sample: Sample, *, is_held: bool = False) -> bool:
+        """A sample that `is_held` goes only with the next trouble, as evidence."""
         before, fault, lease = self.breaker, sample.fault, admission.lease
         sample = sample.but(lease=lease, cost=sample.cost if lease else Cost())
         after = self.breaker = before.recording(sample.but(generation=admission.local), sample.at)
-        self._queue(sample.but(generation=admission.shared))
+        self._unsent.add(sample.but(generation=admission.shared))
         changed = after.local.generation != before.local.generation
         is_news = any(each.is_shaky or each.is_news_awaited for each in (before, after))
+        if fault:
+            self.batches.troubled()
         if changed or lease or is_news or before.ailment:
             self.batches.send_within(0)
-        else:
-            self.batches.send_within(0.5 if fault else self._calm_delay)
+        elif not is_held:
+            delay = 0.5 if fault else self._delay
+            self.batches.send_within(delay, may_wait=delay > 0 and self._is_calm)
         return sample.worker is not None and machine.is_the_workers_own(
             after.local, sample, sample.at
         )
 
     @property
-    def _calm_delay(self) -> float:
-        if not self.batches.has_sent and self.breaker.view.totals == Totals():
+    def _is_calm(self) -> bool:
+        breaker = self.breaker
+        return self.batches.is_calm and breaker.is_healthy and not breaker.is_news_awaited
+
+    @property
+    def _delay(self) -> float:
+        if self.batches.silent_for == math.inf and self.breaker.view.totals == Totals():
             return 0.0  # so that a new breaker shows at once
         # Keys can be many, each with little traffic.
         return 2.0 if self._parent is None else 10.0
@@ -321,37 +351,26 @@ class BreakerLink:
         return True
 
     def _see(self, view: Status) -> None:
-        self.breaker = self.breaker.seeing(view)
+        known, self.breaker = self.breaker.view.totals, self.breaker.seeing(view)
+        if view.streak or view.totals.noops > known.noops or view.totals.errors > known.errors:
+            self.batches.troubled()
+            if self._unsent.samples:  # they speak for the route
+                self.batches.send_within(self._delay)
         self._show(self.breaker.view)
 
-    def _queue(self, sample: Sample) -> None:
-        last = self._samples[-1] if self._samples else None
-        if last is not None and last.can_absorb(sample):
-            latencies = (*last.latencies, *sample.latencies)[-8:]
-            self._samples[-1] = sample.but(count=last.count + 1, latencies=latencies)
-        else:
-            # While the server is away the totals stay exact, but only the latest evidence is kept.
-            self._samples = [*self._samples[-_MOST_SAMPLES:], sample]
-
     def _pack(self, sender: str, number: int) -> BreakerBatch:
-        batch = BreakerBatch(
+        unsent, self._unsent = self._unsent, Unsent()
+        unsent.age(time.time())
+        return BreakerBatch(
             sender=sender,
             number=number,
             identity=self._identity(),
             policy=self._policy,
-            samples=tuple(self._samples),
-            totals=self._totals,
-            unparked=tuple(self._unparked),
+            samples=tuple(unsent.samples),
+            totals=unsent.totals,
+            unparked=tuple(unsent.unparked),
+            keys=unsent.keys,
+            earlier=unsent.earlier,
             keeps_outages=True,
             upstream=self.upstream() if self.upstream else None,
         )
-        self._samples, self._totals, self._unparked = [], Totals(), []
-        return batch
-
-
-def _totals_of(fault: Fault | None, cost: Cost, repeat: bool) -> Totals:
-    if fault is None:
-        return Totals(ok=1)
-    is_noop = fault.outcome is Outcome.NOOP
-    failed = Totals(noops=int(is_noop), errors=int(not is_noop), retries=int(repeat))
-    return failed.but(wasted_usd=cost.usd or 0.0)

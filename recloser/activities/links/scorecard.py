@@ -21,6 +21,7 @@ from recloser.temporal.remote import BatchSender, StatusPoller
 
 _MOST_ITEMS = 50
 _MOST_EVENTS = 4000
+_TROUBLE = frozenset({"failed_attempts", "degraded", "unanswered"})
 
 
 class ScorecardLink:
@@ -78,7 +79,9 @@ class ScorecardLink:
         else:
             alike = self._events.setdefault((*slot, tuple(counts.items())), [])
             alike.append(hashlib.blake2s(event_id.encode(), digest_size=6).hexdigest())
-        self.batches.send_within(1.0 if self._critical else 4.0)
+        if not _TROUBLE.isdisjoint(counts):
+            self.batches.troubled()
+        self._send_soon()
 
     def charge(self, key: str, usd: float) -> None:
         costs = self._key_costs.setdefault(hour_of(time.time()), {})
@@ -87,12 +90,18 @@ class ScorecardLink:
 
     def ended(self, endings: Endings) -> None:
         self._endings = self._endings.plus(endings)
-        self.batches.send_within(4.0)
+        self._send_soon()
 
     def tell(self, tasks: Sequence[DegradedTask], alerts: Sequence[Alert]) -> None:
         self._tasks = [*self._tasks, *tasks][-_MOST_ITEMS:]
         self._alerts = [*self._alerts, *alerts][-_MOST_ITEMS:]
         self.batches.send_within(0.0 if alerts else 4.0)
+
+    def _send_soon(self) -> None:
+        if self._critical:  # successes can open a gate too, by what they cost
+            self.batches.send_within(1.0)
+        else:
+            self.batches.send_within(4.0, may_wait=self.batches.is_calm)
 
     def _see(self, view: Status) -> None:
         if view.generation != self._view.generation:

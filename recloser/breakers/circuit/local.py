@@ -40,6 +40,11 @@ class LocalBreaker(Frozen):
         return self.view.usual_latency or self.local.usual_latency
 
     @property
+    def is_healthy(self) -> bool:
+        has_failed = self.view.streak or self.local.evidence.streak or self.ailment
+        return self.local.state is CLOSED and not has_failed
+
+    @property
     def is_shaky(self) -> bool:
         """Whether a few more failures across the fleet would open the breaker."""
         streak = max(self.view.streak, self.local.evidence.streak)

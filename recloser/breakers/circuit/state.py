@@ -15,6 +15,7 @@ from recloser.breakers.circuit import machine
 from recloser.breakers.circuit.alerts.incidents import Alert, Grouping, Incident
 from recloser.breakers.circuit.alerts.notices import Notices
 from recloser.breakers.circuit.alerts.outbox import Outbox
+from recloser.breakers.circuit.keys import KeyCounts, with_successes
 from recloser.breakers.circuit.machine import Breaker, Sample
 from recloser.breakers.circuit.outages import KEPT_OUTAGES, Outage, Totals
 from recloser.breakers.circuit.providers.letters import Directive, Letter, Report
@@ -44,9 +45,12 @@ class BreakerBatch(Batch):
     samples: tuple[Sample, ...] = ()
     totals: Totals = Totals()
     unparked: tuple[str, ...] = ()
-    # Format 1 had neither. Only a model's route has an upstream.
+    # Format 1 had none of the rest. Only a model's route has an upstream.
     keeps_outages: bool = False
     upstream: Upstream | None = None
+    # To a whole route: its keys' successes. To a key: how many came long before the samples.
+    keys: dict[str, int] = Field(default_factory=dict)
+    earlier: int = 0
 
 
 class LeaseRequest(Frozen):
@@ -139,6 +143,7 @@ class BreakerState(ControlState):
     reported: str | None = ""
     # The provider tells of this incident, together with its other routes'.
     is_relayed: bool = False
+    keys: KeyCounts = Field(default_factory=dict)
 
     @property
     def status(self) -> Status:
@@ -161,6 +166,7 @@ class BreakerState(ControlState):
             generation=breaker.generation,
             changes=breaker.changes,
             second_hand=breaker.second_hand,
+            counted_keys=len(self.keys),
             incidents=self.outages[::-1],
         )
 
@@ -194,7 +200,9 @@ class BreakerState(ControlState):
             current = (s for s in batch.samples if s.generation == self.breaker.generation)
             times = (s.at for s in current if s.fault and s.fault.counts_against_breaker)
             state = state.but(first_failure=min(times, default=None))
-        breaker = state.breaker.but(policy=batch.policy)
+        state = state.but(keys=with_successes(state.keys, batch.keys, now))
+        evidence = state.breaker.evidence.after(batch.earlier)
+        breaker = state.breaker.but(policy=batch.policy, evidence=evidence)
         for sample in batch.samples:
             breaker = machine.record(breaker, sample, now)
         waves = state.waves.without(batch.unparked) if batch.unparked else state.waves

@@ -207,6 +207,8 @@ class Status(Frozen):
     gateless: bool = False
     # It opened on the failures of the provider's other routes, and has had none of its own.
     second_hand: bool = False
+    # Of a whole route: how many keys it counts the successes of.
+    counted_keys: int = 0
     # No memo holds these two. The latest incident comes first; `routes` are a provider's.
     incidents: tuple[Outage, ...] = ()
     routes: dict[str, str] = Field(default_factory=dict)

@@ -93,6 +93,10 @@ class Evidence(Frozen):
             window=self._tallied(calls, 0, now),
         )
 
+    def after(self, successes: int) -> "Evidence":
+        """With successes from before the window, and before any streak."""
+        return self.but(history=(self.history + "." * min(successes, _HISTORY))[-_HISTORY:])
+
     def failed(self, at: float, now: float, key: str | None = None) -> "Evidence":
         if key in self.keys:
             return self

@@ -34,7 +34,7 @@ _LETTERS_AT_ONCE = 50
 # only if it never changes in older histories.
 _NEWS = (
     *("generation", "changes", "totals", "parked", "streak", "required_streak"),
-    *("usual_latency", "instead", "shadow", "falling_back", "gateless", "ailing"),
+    *("usual_latency", "instead", "shadow", "falling_back", "gateless", "ailing", "counted_keys"),
 )
 
 

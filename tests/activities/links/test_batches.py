@@ -1,38 +1,93 @@
-"""A killed worker loses the counts that it had not sent. docs/chaos.md has the bound."""
+"""What a worker sends to breakers and scorecards, and how soon."""
 
-from collections import defaultdict
+import pytest
 
-from benchmarks.chaos.counts import BREAKER_DELAY, KEYED_DELAY, SCORECARD_DELAY
+from recloser import RecloserPlugin
+from recloser.activities.links.links import Links
+from recloser.breakers.base.budget import Cost
+from recloser.breakers.base.faults import Fault
+from recloser.breakers.circuit.outages import Totals
+from recloser.plugin import contents_of
 from recloser.temporal.remote import BatchSender
 from tests.apps.outage import make_guard
-from tests.fleet import unique, until
+from tests.fleet import unique
+
+BAD_KEY = Fault.of("bad_key")
 
 
-async def test_a_running_worker_sends_every_count_within_the_bound(fleet, provider, monkeypatch):
-    longest, send_within = defaultdict(float), BatchSender.send_within
+@pytest.fixture
+async def links(server, monkeypatch):
+    """Links whose batches stay with them. Each notes its last delay, or None for "may wait"."""
 
-    def noted_and_hurried(sender, seconds):
-        name = sender._pack.__self__._identity().name
-        longest[name] = max(longest[name], seconds)
-        send_within(sender, seconds / 10)
+    def noted(sender, seconds, may_wait=False):
+        sender.delay = None if may_wait else seconds
+        sender._sent_at = max(sender._sent_at, 0)
 
-    monkeypatch.setattr(BatchSender, "send_within", noted_and_hurried)
-    provider.script("a", "fine")
-    guard = make_guard(unique())
-    breaker = f"{guard.name}@fake:a"
-    await fleet.worker(guard)
-    for key, name in ((None, breaker), ("tenant", f"{breaker}~tenant")):
-        # A new breaker's first count is sent at once, and the second waits.
-        for sent in (1, 2):
-            await fleet.call(guard, "text", key=key)
-            await fleet.status(name, lambda status, sent=sent: status.totals.ok == sent)
+    monkeypatch.setattr(BatchSender, "send_within", noted)
+    [spec] = contents_of(RecloserPlugin([make_guard(unique())])).specs
+    links = Links(await server.connect(), {"guard": spec})
+    links.route = links.breaker("guard", "fake:a", None)
+    links.key = links.breaker("guard", "fake:a", "tenant")
+    return links
 
-    async def all_are_counted():
-        return (await fleet.breakers.scorecard(guards=guard.name)).counts.get("calls") == 4
 
-    await until(all_are_counted)
-    assert longest == {
-        breaker: BREAKER_DELAY,
-        f"{breaker}~tenant": KEYED_DELAY,
-        f"{guard.name}@gate": SCORECARD_DELAY,
-    }
+async def attempt(link, fault=None):
+    await link.look(5)
+    link.record(await link.admit(10), fault, Cost(), 0.1, repeat=False)
+    return getattr(link.batches, "delay", "nothing to send")
+
+
+def packed(link):
+    return link._pack("worker", 1)
+
+
+async def test_successes_wait_unless_they_are_the_first_or_follow_a_failure(links):
+    faults = [None, None, *[None] * 500, Fault.of("timeout"), None, None]
+    delays = [await attempt(links.route, fault) for fault in faults]
+    assert (delays[:2], delays[-3:]) == ([0, None], [0, 0, 2])
+
+
+async def test_another_workers_failure_hurries_the_successes_that_wait(links):
+    for link, delay in ((links.route, 2), (links.key, 10)):
+        await attempt(link)
+        await attempt(link)
+        link._see(link.breaker.view.but(totals=Totals(errors=1)))
+        assert link.batches.delay == delay
+
+
+async def test_a_scorecards_counts_wait_only_while_all_is_well(links):
+    card, delays = links.scorecard("guard"), []
+    for counts in ({"calls": 1}, {"failed_attempts": 1}, {"calls": 1}):
+        card.count(counts)
+        delays.append(card.batches.delay)
+    assert delays == [None, 4, 4]
+
+
+async def test_a_keys_successes_count_on_its_route_and_go_with_its_failure_as_evidence(links):
+    assert [await attempt(links.key) for _ in range(3)] == ["nothing to send"] * 3
+    assert await attempt(links.key, BAD_KEY) == 0
+    own = packed(links.key)
+    assert [(each.count, each.fault) for each in own.samples] == [(3, None), (1, BAD_KEY)]
+    assert (own.totals, packed(links.route).keys) == (Totals(errors=1), {"tenant": 3})
+
+
+async def test_old_successes_of_a_key_are_no_samples_of_the_present(links):
+    await attempt(links.key)
+    links.key._unsent._began -= 3600
+    await attempt(links.key, BAD_KEY)
+    own = packed(links.key)
+    assert (own.earlier, [each.fault for each in own.samples]) == (1, [BAD_KEY])
+
+
+async def test_a_key_counts_for_itself_if_its_route_is_full(links):
+    await links.key.look(5)
+    links.route._see(links.route.breaker.view.but(counted_keys=5000))
+    await attempt(links.key)
+    assert (packed(links.key).totals, packed(links.route).keys) == (Totals(ok=1), {})
+
+
+async def test_a_healthy_key_keeps_the_workflow_that_it_has_from_retiring(links):
+    await links.key.look(5)
+    links.key._see(links.key.breaker.view.but(totals=Totals(ok=7)))
+    await attempt(links.key)
+    assert packed(links.key).totals == Totals(ok=1)
