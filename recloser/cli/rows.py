@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 
 import chardet
 
+from recloser.breakers.judging.outputs.lenient_json import MAX_DEPTH
 from recloser.cli.commas import cut_lines
 from recloser.cli.errors import CommandError
 from recloser.cli.output import complain
@@ -22,7 +24,7 @@ _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 _DAMAGED = re.compile(r"[\x00\ud800-\udfff]")
 _NOT_TEXT = re.compile(r"(.* )?(id|uuid|key|category|label|intent|type|kind|status|date)s?")
-_ID = re.compile(r"[-#.\w]*\d[-.\w]*", re.ASCII)
+_ID = re.compile(r"(?:[-.\w]*+#)*+[-._A-Za-z]*+\d[-.\w]*+", re.ASCII)
 
 
 class Source(NamedTuple):
@@ -132,6 +134,8 @@ def _without_fence(lines: list[str]) -> list[str]:
 
 def _select(row: Row, field: str | None) -> Row | BadRow:
     value, extras = row.value, {}
+    if _is_too_deep(value):
+        return BadRow(row.line, f"its JSON is nested more than {MAX_DEPTH} deep")
     if isinstance(value, dict):
         extras = {} if _is_empty(id := _get(value, "id")) else {"id": id}
         if field is not None:
@@ -144,6 +148,15 @@ def _select(row: Row, field: str | None) -> Row | BadRow:
     if _DAMAGED.search(whole) or (isinstance(value, str) and _DAMAGED.search(value)):
         return BadRow(row.line, "it holds bytes that are not text; check --encoding")
     return Row(row.line, value, extras)
+
+
+def _is_too_deep(value: Any) -> bool:
+    """A worker could not read it back."""
+    level, depth = [value], 0
+    while level := [each for each in level if isinstance(each, dict | list)]:
+        level = [part for each in level for part in (each.values() if type(each) is dict else each)]
+        depth += 1
+    return depth > MAX_DEPTH
 
 
 def _get(row: Mapping[str, Any], field: str) -> Any:
@@ -165,9 +178,9 @@ def _table_rows(table: Table, source: Source, wanted: Sequence[str]) -> list[Row
     used = {index for record in records for index, cell in enumerate(record.cells) if cell}
     named = header.cells[:width] if header else [""] * width
     columns = {i: name or str(i + 1) for i, name in enumerate(named) if name or i in used}
-    names = [fold(name) for name in columns.values()]
+    names = Counter(map(fold, columns.values()))
     read = [i for i, name in columns.items() if fold(name) in map(fold, wanted)]
-    if twins := [columns[i] for i in read or columns if names.count(fold(columns[i])) > 1]:
+    if twins := [columns[i] for i in read or columns if names[fold(columns[i])] > 1]:
         raise CommandError(f"{source} has more than one column named {twins[0]!r}; rename one")
 
     if layout.header is None:

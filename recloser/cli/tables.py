@@ -8,6 +8,7 @@ import csv
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -42,16 +43,16 @@ class Record:
     text: str
     cells: Sequence[str]  # none if its quotes are broken
 
-    @property
+    @cached_property
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell]
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The number of cells, less the empty ones at the end."""
         return max((index + 1 for index, cell in enumerate(self.cells) if cell), default=0)
 
-    @property
+    @cached_property
     def is_prose(self) -> bool:
         """Whether it was split where a space follows, as in a sentence."""
         return len(self.cells) > 1 and bool(re.search("[,;] ", re.sub('"[^"]*"', "", self.text)))
@@ -78,7 +79,7 @@ def find_table(
     """The table, or None for lines of text. `names` are columns that the caller looks for."""
     csv.field_size_limit(2**31 - 1)
     wanted = {fold(name) for name in names}
-    declared = re.fullmatch(r'"?sep=(.)"?[,;\t ]*', lines[0], re.IGNORECASE)
+    declared = re.fullmatch(r'"?sep=([^"])"?[,;\t ]*', lines[0], re.IGNORECASE)
     start = layout.header - 1 if layout.header else int(bool(declared))
     readings = []
     for delimiter in layout.delimiter or (declared[1] if declared else ONE_COLUMN + _DELIMITERS):
@@ -106,10 +107,11 @@ def find_table(
 
 def _records(lines: Sequence[str], start: int, delimiter: str, layout: Layout) -> Iterator[Record]:
     """Records that are not blank. After a broken quote, reading resumes on the next line."""
+    broken_at = [0, 0]
     while start < len(lines):
         count, cells = 1, lines[start].split(delimiter)
         if layout.quotes is not False and '"' in lines[start]:
-            count, cells = _quoted_cells(lines, start, delimiter)
+            count, cells = _quoted_cells(lines, start, delimiter, broken_at)
         text = "\n".join(lines[start : start + count])
         record = Record(start + 1, start + count, text, [cell.strip() for cell in cells])
         is_blank = not record.filled or (len(cells) == 1 and not text.strip(",; "))
@@ -118,16 +120,24 @@ def _records(lines: Sequence[str], start: int, delimiter: str, layout: Layout) -
         start += count
 
 
-def _quoted_cells(lines: Sequence[str], start: int, delimiter: str) -> tuple[int, list[str]]:
-    """How many lines the record takes, and its cells."""
+def _quoted_cells(
+    lines: Sequence[str], start: int, delimiter: str, broken_at: list[int]
+) -> tuple[int, list[str]]:
+    """How many lines the record takes, and its cells: as it was saved, or else tidied.
+
+    `broken_at` keeps the line on which each reading last broke. A quote that is left open above
+    that line would break there too, so it is not followed again.
+    """
     space_after_quote = rf'" +(?={re.escape(delimiter)}|$)'
-    as_saved = (lines[index] + "\n" for index in range(start, len(lines)))
-    tidied = (re.sub(space_after_quote, '"', lines[i]) + "\n" for i in range(start, len(lines)))
-    for rest in (as_saved, tidied):
-        reader = csv.reader(rest, delimiter=delimiter, strict=True, skipinitialspace=True)
+    for tidies in (False, True):
+        end = start + 1 if start + 1 < broken_at[tidies] else len(lines)
+        rest = (lines[index] for index in range(start, end))
+        ended = ((re.sub(space_after_quote, '"', line) if tidies else line) + "\n" for line in rest)
+        reader = csv.reader(ended, delimiter=delimiter, strict=True, skipinitialspace=True)
         try:
             cells = next(reader)
         except csv.Error:
+            broken_at[tidies] = max(broken_at[tidies], start + reader.line_num)
             continue
         return reader.line_num, cells
     return 1, []

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from recloser.activities.models.completion import Completion
+from recloser.activities.models.completion import Completion, TooDeep
 from recloser.activities.models.contract import Contract
 from recloser.activities.models.endpoints import Endpoint, Endpoints
 from recloser.activities.models.exchange import Exchange, exchange
@@ -171,8 +171,11 @@ def _choice_to_send(
 def _judged(
     contract: Contract, choice: ToolChoice | None, said: Conversation, completion: Completion
 ) -> tuple[Any, bool]:
+    try:
+        state = completion.state()
+    except TooDeep:
+        return Fault.of("malformed_reply", "The reply is nested too deeply"), False
     # Even with no reasoning of its own, a turn that continues some must be known as this model's.
-    state = completion.state()
     return contract.judge(
         completion, choice, said.stamp | state if state or said.has_state else None
     )

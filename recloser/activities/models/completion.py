@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from recloser.breakers.base.faults import Fault
+from recloser.breakers.judging.outputs.lenient_json import MAX_DEPTH
 
 Json: TypeAlias = dict[str, Any]
 
@@ -23,6 +24,10 @@ class Call:
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     kept: Json = field(default_factory=dict)  # what the provider wants back on this call
+
+
+class TooDeep(ValueError):
+    """What is kept is nested so deeply that a workflow could not read it back."""
 
 
 class Pieces(list[str]):
@@ -124,7 +129,7 @@ class Completion:
         return kept
 
     def state(self) -> Json:
-        """All that the provider wants back with this turn, as plain data."""
+        """All that the provider wants back with this turn, as plain data. Raises TooDeep."""
         calls = [call.kept for call in self.calls]
         found = self.kept | ({"calls": calls} if any(calls) else {})
         if any(each not in ({"type": TEXT}, {"type": CALL}) for each in self.outline.values()):
@@ -168,16 +173,18 @@ def index_of(source: Json) -> int | None:
     return index if isinstance(index, int) else None
 
 
-def _settled(value: Any) -> Any:
+def _settled(value: Any, depth: int = 0) -> Any:
+    if depth > MAX_DEPTH:
+        raise TooDeep
     match value:
         case Pieces():
             return _settled("".join(value))
         case str():  # a stream may split a surrogate pair
             return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         case list():
-            return list(map(_settled, value))
+            return [_settled(member, depth + 1) for member in value]
         case dict():
-            return {name: _settled(member) for name, member in value.items()}
+            return {name: _settled(member, depth + 1) for name, member in value.items()}
     return value
 
 

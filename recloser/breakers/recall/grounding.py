@@ -37,7 +37,7 @@ _MINE = frozenset(words("my our mein meine meinen meinem meiner"))
 _SPELLED_OUT = {
     r"(?i)['’]ll\b": " will",
     r"(?i)['’]d\b(?! (?:been|had|\w+[^e]ed)\b)": " would",
-    r"(?i)\b(prefer(?:s|red)? (?!to )[^,.;]+?) (?:to|over|rather than)\b": r"\1 than",
+    r"(?i)\b(prefer(?:s|red)? (?!to )[^,.;]{1,200}?) (?:to|over|rather than)\b": r"\1 than",
 }
 _PAST = re.compile(r"(?i)\b(?:was|were|had|war|hatte)\b")
 _PRESENT = re.compile(r"(?i)\b(?:is|am|are|has|have|ist|bin|hat|habe)\b|['’](?:m|re|ve)\b")
@@ -54,6 +54,7 @@ _ENDINGS = ("", "ic", "y", "ism", "t", "st", "en", "o", "a")
 _OWN_NAME = re.compile(
     r"(?:(?i:my name is|I am|I['’]m|call me|ich heiße) )([A-Z]\w+(?: [A-Z]\w+)?)"
 )
+_MOST_OWN_NAMES = 20  # each is in the context of every statement
 _NAME = re.compile(r"\b[A-Z]\w+")
 _JOINT = re.compile(r"(?i)([,;:.!?] |[，；。]|\b(?:and|but|because|und|aber|sondern|et|mais)\b)")
 # A negation reaches over a joint, as in a list, unless the joint or its next word starts anew.
@@ -100,7 +101,8 @@ def are_grounded(memories: Sequence[str], turns: Sequence[Turn]) -> bool:
 def _evidence(turns: Sequence[Turn], language: Language) -> list[_Statement]:
     found, before = [], ""
     own = " ".join(line for speaker, line in turns if speaker == USER)
-    own_name = frozenset(words(" ".join(_OWN_NAME.findall(own))))
+    names = list(dict.fromkeys(_OWN_NAME.findall(own)))[:_MOST_OWN_NAMES]
+    own_name = frozenset(words(" ".join(names)))
     for speaker, line in turns:
         named = frozenset(() if speaker == USER else words(speaker))
         for text in sentences(line):

@@ -24,7 +24,7 @@ _KINDS = {
 }
 _PATTERNS = {kind: re.compile(rf"(?i)\b(?:{each})\b") for kind, each in _KINDS.items()}
 _HOLDER = re.compile(
-    r"(?i)(\w+) (?:says|said|tells|told|claims|claimed|thinks|thought|believes|suspects|wants"
+    r"(?i)\b(\w+) (?:says|said|tells|told|claims|claimed|thinks|thought|believes|suspects|wants"
     r"|hopes|wishes|sagt|glaubt)\b"
 )
 

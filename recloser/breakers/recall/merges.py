@@ -5,9 +5,10 @@ So two texts say the same only if they are equal after rewordings that cannot ch
 """
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from typing import Literal
+
+from recloser.breakers.recall.terms import normalized
 
 # Applied in turn.
 _REWORDINGS = tuple(
@@ -47,7 +48,7 @@ def merge_fault(text: str, sources: Sequence[str]) -> str | Literal[False]:
 
 
 def _claim(text: str) -> list[str]:
-    text = " ".join(unicodedata.normalize("NFC", text).split())
+    text = " ".join(normalized("NFC", text).split())
     for pattern, replacement in _REWORDINGS:
         text = pattern.sub(replacement, text)
     return _TOKEN.findall(text[:1].lower() + text[1:])

@@ -9,6 +9,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import groupby
+from typing import Literal
 
 LONGEST_TERM = 64
 
@@ -22,6 +24,8 @@ _PLAIN_LETTERS = {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": 
 _UNSPACED = re.compile(
     "([\u0e00-\u109f\u1780-\u17ff\u3005-\u9fff\ua000-\ua4cf\uac00-\ud7af\U00020000-\U0003ffff]+)"
 )
+# Only such a run can hold very many combining marks in a row.
+_LONG_RUN = re.compile(r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f]){64,}")
 _ASCII_WORD = re.compile("[a-z0-9]+")
 
 # Applied in turn, these make "charges", "charged" and "charging" one term.
@@ -51,6 +55,17 @@ def phrase(text: str) -> str:
     return "".join(f" {word} " for word in _words(text, pairs=False))
 
 
+def normalized(form: Literal["NFC", "NFKD"], text: str) -> str:
+    """As `unicodedata.normalize`, which takes quadratic time to put marks in order."""
+
+    def in_order(run: re.Match[str]) -> str:
+        parts = "".join(unicodedata.normalize("NFD" if form == "NFC" else form, c) for c in run[0])
+        groups = groupby(parts, key=lambda part: unicodedata.combining(part) > 0)
+        return "".join("".join(sorted(group, key=unicodedata.combining)) for _, group in groups)
+
+    return unicodedata.normalize(form, _LONG_RUN.sub(in_order, text))
+
+
 def rarity(holders: int, memories: int) -> float:
     """The weight of a term that `holders` of the memories hold."""
     return math.log(1 + (memories - holders + 0.5) / (holders + 0.5))
@@ -68,9 +83,9 @@ def relevance(memory: Sequence[str], weights: Mapping[str, float], usual_length:
 def _words(text: str, *, pairs: bool) -> list[str]:
     if text.isascii():
         return [_stem(word[:LONGEST_TERM]) for word in _ASCII_WORD.findall(text.lower())]
-    folded = "".join(map(_fold, unicodedata.normalize("NFKD", text).casefold()))
+    folded = "".join(map(_fold, normalized("NFKD", text).casefold()))
     found: list[str] = []
-    for at, run in enumerate(_UNSPACED.split(unicodedata.normalize("NFC", folded))):
+    for at, run in enumerate(_UNSPACED.split(normalized("NFC", folded))):
         if at % 2:
             # With no word boundaries to go by, each character and each pair stands for a word.
             found += [*run, *(run[first : first + 2] for first in range(len(run) - 1) if pairs)]

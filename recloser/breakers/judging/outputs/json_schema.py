@@ -7,7 +7,7 @@ import json
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import FiniteFloat, TypeAdapter
 from pydantic_core import SchemaError, SchemaValidator, core_schema
@@ -46,15 +46,24 @@ class Misfit(ValueError):
     """Says why a value is not of its type, in words that can be passed to the model."""
 
 
-def conform(value: Any, schema: Any, root: Any = None, path: str = "") -> Any:
+class _Root(NamedTuple):
+    schema: Any
+    # What each union made of each value. A recursive one would double the work at every level.
+    unions: dict[tuple[int, str, str], Any]
+
+
+def conform(value: Any, schema: Any) -> Any:
     """The value with the schema's types. Raises Misfit unless it has exactly one such reading."""
+    return _conform(value, schema, _Root(schema, {}), "")
+
+
+def _conform(value: Any, schema: Any, root: _Root, path: str) -> Any:
     if schema is False:
         raise _misfit(path, "Not permitted")
     if not isinstance(schema, dict) or (value is None and schema.get("nullable")):
         return value
-    root = root or schema
-    for part in (_referred(schema, root), *schema.get("allOf", ())):
-        value = conform(value, part, root, path)
+    for part in (_referred(schema, root.schema), *schema.get("allOf", ())):
+        value = _conform(value, part, root, path)
     if isinstance(kinds := schema.get("type"), list):
         value = _one_reading(value, [{"type": kind} for kind in kinds], root, path)
     elif kinds in _TYPES and type(value) not in _TYPES[kinds]:
@@ -64,9 +73,9 @@ def conform(value: Any, schema: Any, root: Any = None, path: str = "") -> Any:
     if isinstance(value, dict):
         value = _conform_object(value, schema, root, path)
     elif isinstance(value, list):
-        value = [conform(v, _member(schema, i), root, f"{path}.{i}") for i, v in enumerate(value)]
+        value = [_conform(v, _member(schema, i), root, f"{path}.{i}") for i, v in enumerate(value)]
     if branches := _branches(schema):
-        value = _one_reading(value, branches, root, path)
+        value = _in_union(value, branches, root, path)
     _check_bounds(value, schema, path)
     return value
 
@@ -75,7 +84,8 @@ def has_boolean_for_number(value: Any, schema: Any) -> bool:
     """Whether true or false stands where pydantic would quietly make it 1 or 0."""
 
     def visit(part: Any, schemas: list[Any]) -> bool:
-        options = [option for each in schemas for option in _options(each, schema)]
+        # Each once: the branches of a recursive union lead to the same ones.
+        options = {id(o): o for each in schemas for o in _options(each, schema)}.values()
         if isinstance(part, bool):
             kinds = {str(option.get(key)) for option in options for key in ("type", "format")}
             return "boolean" not in kinds and bool(kinds & {"integer", "number", "duration"})
@@ -87,7 +97,7 @@ def has_boolean_for_number(value: Any, schema: Any) -> bool:
     return visit(value, [schema])
 
 
-def _conform_object(value: dict[str, Any], schema: Any, root: Any, path: str) -> dict[str, Any]:
+def _conform_object(value: dict[str, Any], schema: Any, root: _Root, path: str) -> dict[str, Any]:
     required = schema["required"] if isinstance(schema.get("required"), list) else []
     if missing := [name for name in required if name not in value]:
         raise _misfit(f"{path}.{missing[0]}", "Field required")
@@ -95,7 +105,7 @@ def _conform_object(value: dict[str, Any], schema: Any, root: Any, path: str) ->
     # Scalars first: a tag rules out the wrong branch of a recursive union before it is entered.
     for name in sorted(value, key=lambda name: isinstance(value[name], dict | list)):
         try:
-            result[name] = conform(value[name], _member(schema, name), root, f"{path}.{name}")
+            result[name] = _conform(value[name], _member(schema, name), root, f"{path}.{name}")
         except Misfit:
             if value[name] is not None or name in required:
                 raise
@@ -116,11 +126,22 @@ def _converted(value: Any, kind: str, path: str) -> Any:
     raise _misfit(path, f"Input should be of type {kind}")
 
 
-def _one_reading(value: Any, branches: list[Any], root: Any, path: str) -> Any:
+def _in_union(value: Any, branches: list[Any], root: _Root, path: str) -> Any:
+    if (key := (id(branches), path, json.dumps(value))) not in root.unions:
+        try:
+            root.unions[key] = _one_reading(value, branches, root, path)
+        except Misfit as misfit:
+            root.unions[key] = misfit
+    if isinstance(reading := root.unions[key], Misfit):
+        raise reading
+    return reading
+
+
+def _one_reading(value: Any, branches: list[Any], root: _Root, path: str) -> Any:
     readings, misfits = {}, []
     for branch in branches:
         try:
-            reading = conform(value, branch, root, path)
+            reading = _conform(value, branch, root, path)
             readings[json.dumps(reading)] = reading  # to Python, True equals 1
         except Misfit as misfit:
             misfits.append(str(misfit))
