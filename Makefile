@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Or each test process would compile Hypothesis again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # The agent frameworks conflict, so each example gets an environment of its own.
 ENVS ?= .venvs
@@ -17,8 +19,9 @@ TEST_TOOLS := hypothesis pytest pytest-asyncio pytest-timeout
 demo: $(VENV)/.installed
 	$(BIN)/recloser demo
 
+# More processes than cores, since tests on a server spend half of their time waiting.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	$(BIN)/pytest -q -n 5 --dist loadfile --no-loadscope-reorder
 
 test-frameworks: $(MAIN_FRAMEWORKS:%=test-framework-%)
 

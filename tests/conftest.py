@@ -1,23 +1,29 @@
 import gc
 import os
 import sys
+from contextlib import aclosing
 
 import pytest
 from hypothesis import HealthCheck, settings
 from temporalio.worker._workflow import _WorkflowWorker
+from temporalio.worker.workflow_sandbox import SandboxRestrictions
 
 from recloser.temporal.remote import BatchSender
 from recloser.testing import LocalServer, Provider
 from tests.fleet import Fleet
+from tests.servers import Namespace, namespaces
 
 # Dozens of interpreters, and the sandbox of each workflow, would otherwise compile the code again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 # The suite is bound by CPU, so Python and the servers collect garbage less often.
+gc.disable()
 gc.set_threshold(50_000)
 os.environ.setdefault("GOGC", "400")
 # With more threads, a server spends a quarter of its time looking for work.
 os.environ.setdefault("GOMAXPROCS", "1")
+# A sandboxed workflow imports its test's module again for each run.
+SandboxRestrictions.default.passthrough_modules.add("pytest")
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -29,8 +35,22 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# Files start in this order, so that no process is left with a long one when the others are done.
+FIRST = ("test_ui.py", "cli/test_co", "workflows/control/", "compatibility/", "workflows/")
+LAST = ("activities/models/", "breakers/")
+
+
+def pytest_collection_modifyitems(items):
+    def turn(item):
+        path = item.nodeid.removeprefix("tests/")
+        return [not path.startswith(each) for each in FIRST], path.startswith(LAST)
+
+    items.sort(key=turn)
+
+
 def pytest_collection_finish():
     gc.freeze()  # the SDKs that the tests import stay, so no collection need walk them
+    gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -47,11 +67,29 @@ def patient_deadlock_detector():
         yield
 
 
+@pytest.fixture(scope="session")
+async def unused_namespaces():
+    async with aclosing(namespaces()) as unused:
+        yield unused
+
+
 @pytest.fixture(scope="module")
-async def server():
-    """One for each file: a new server costs less than listing and replaying an old one's past."""
+async def server(unused_namespaces):
+    """A namespace for each file, so that no test lists and replays the whole suite's past."""
+    return await anext(unused_namespaces)
+
+
+@pytest.fixture
+async def own_server(unused_namespaces):
+    """A namespace for one test, which kills workers, counts everything or has a codec."""
+    return await anext(unused_namespaces)
+
+
+@pytest.fixture(scope="module")
+async def whole_server():
+    """For programs that know only the default namespace, Schedules and Worker Versioning."""
     async with LocalServer() as server:
-        yield server
+        yield Namespace(server.address, "default")
 
 
 @pytest.fixture

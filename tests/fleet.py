@@ -27,15 +27,19 @@ def reasons(result):
 
 async def until(condition, seconds=120):
     """Wait until `condition`, which may be async, gives something true; return that."""
+    first = time.monotonic()
     async with asyncio.timeout(seconds):
         while True:
             began = time.monotonic()
             found = condition()
+            pause = 0.02
             if inspect.isawaitable(found):
                 found = await found
+                # It costs the server work, so it is asked less often as the wait goes on.
+                pause = max(0.05, time.monotonic() - began, (began - first) / 5)
             if found:
                 return found
-            await asyncio.sleep(max(0.05, min(0.5, time.monotonic() - began)))
+            await asyncio.sleep(min(0.5, pause))
 
 
 async def event_types(handle):
@@ -81,7 +85,7 @@ class Fleet:
 
     async def spawn(self, app, count=1, **env):
         """Start `recloser worker APP` in processes of its own, and wait until they serve."""
-        env = {**os.environ, "TEMPORAL_ADDRESS": self.server.address, **env}
+        env = {**os.environ, **self.server.env, **env}
         command = [sys.executable, "-m", "recloser", "worker", app, "--task-queue", self.queue]
         started = [
             await asyncio.create_subprocess_exec(

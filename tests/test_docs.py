@@ -50,12 +50,12 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-async def dev(server, folder):
+async def dev(whole_server, folder):
     """One worker, in place of each page's `recloser dev`."""
     start, guards, models, tasks = map(
         importlib.import_module, ["app", "stock", "orders", "drafts"]
     )
-    async with Fleet(server) as fleet:
+    async with Fleet(whole_server) as fleet:
         fleet.queue = "recloser"
         served = start.triage, guards.stock, models.agent, tasks.write
         quotes = importlib.import_module("quotes")

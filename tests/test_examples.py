@@ -17,6 +17,11 @@ from tests.fleet import ROOT, reasons, unique
 EXAMPLES = ROOT / "examples"
 
 
+@pytest.fixture(scope="module")
+def server(whole_server):
+    return whole_server
+
+
 @pytest.fixture
 def example(monkeypatch, provider):
     """Imports an example by name, as the workflow sandbox will, with `openai` on loopback."""

@@ -111,16 +111,15 @@ async def test_workers_of_one_client_share_the_breakers_worker_and_keep_to_their
         assert (await guard.execute(plain_client, "x", task_queue=guard.name)).value == "x"
 
 
-async def test_a_converter_of_the_users_own_is_kept():
+async def test_a_converter_of_the_users_own_is_kept(own_server):
     class Own(DefaultPayloadConverter):
         pass
 
     guard, converter = Guard(unique(), routes=[echo]), DataConverter(payload_converter_class=Own)
-    async with LocalServer() as server:
-        client = await server.connect(plugins=[RecloserPlugin([guard])], data_converter=converter)
-        assert client.data_converter is converter
-        async with Worker(client, task_queue="own"):
-            assert (await guard.execute(client, "x", task_queue="own")).value == "x"
+    client = await own_server.connect(plugins=[RecloserPlugin([guard])], data_converter=converter)
+    assert client.data_converter is converter
+    async with Worker(client, task_queue="own"):
+        assert (await guard.execute(client, "x", task_queue="own")).value == "x"
 
 
 async def test_everything_works_behind_a_codec_and_without_search_attributes(provider):
@@ -159,7 +158,7 @@ async def test_a_call_that_parked_before_setup_is_found_by_its_workflow_id():
         assert (await call).value == "fallback"
 
 
-async def test_metrics_and_spans_describe_attempts_and_name_no_tenant(provider):
+async def test_metrics_and_spans_describe_attempts_and_name_no_tenant(provider, own_server):
     provider.script("a", answer("ok", usage=(100, 20)), error(402, "Insufficient Balance"))
     guard = Guard("seen", routes=[A], fallback=lambda text: "", skip=lambda text: not text)
     with socket.socket() as probe:
@@ -181,7 +180,7 @@ async def test_metrics_and_spans_describe_attempts_and_name_no_tenant(provider):
             if line.startswith(name + "{") and all(label in line for label in labels)
         )
 
-    async with LocalServer() as server, Fleet(server) as fleet:
+    async with Fleet(own_server) as fleet:
         await fleet.worker(guard, connect=connect)
         for text, key in (("x", "tenant"), ("", "tenant"), ("x", None)):
             await fleet.call(guard, text, key=key)

@@ -59,6 +59,11 @@ def test_the_longest_names_still_fit_an_id_and_lead_back_to_it():
     assert {names.in_service("s" * 20, names.workflow_id(names.name_of(id))) for id in ids} == ids
 
 
+@pytest.fixture(scope="module")
+def server(whole_server):
+    return whole_server
+
+
 async def test_a_service_that_only_the_worker_is_told_of_is_refused(server):
     with pytest.raises(ValueError, match=r"to Client\.connect"):
         Worker(await server.connect(), task_queue="q", plugins=[RecloserPlugin(service="shop")])

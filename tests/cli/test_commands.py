@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from recloser import Guard, Model
 from recloser.cli.commands import app
-from recloser.testing import LocalServer, error
+from recloser.testing import error
 from tests.fleet import unique, until
 
 APP = """
@@ -124,7 +124,7 @@ async def test_run_answers_in_order_reports_bad_rows_and_keeps_its_breakers(
 
 async def test_run_gives_whole_rows_to_a_guard_that_takes_a_model(cli, server, tmp_path):
     (tmp_path / "orders.csv").write_text("Item,COUNT\nabc,2\nx,many\n")
-    ran = await cli("run", "app:orders", "orders.csv", TEMPORAL_ADDRESS=server.address)
+    ran = await cli("run", "app:orders", "orders.csv", **server.env)
     assert [result["value"] for result in ran.results] == [6]
     assert "line 3: it does not fit the guard's input: count" in ran.err
     assert not (tmp_path / ".recloser").exists()
@@ -151,7 +151,7 @@ async def test_dev_serves_the_apps_workflows_and_other_commands_join_it(cli, qui
 async def test_mistakes_are_one_line_each(cli, quick_cli, tmp_path, server):
     (tmp_path / "rows.txt").write_text("x\n")
     (tmp_path / "wrong.py").write_text("from recloser import Guard\nGuard('lost', routes=[])\n")
-    here = {"TEMPORAL_ADDRESS": server.address}
+    here = server.env
     with socket.create_server(("127.0.0.1", 0)) as taken, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         nowhere = {"TEMPORAL_ADDRESS": f"127.0.0.1:{closed.getsockname()[1]}"}
@@ -184,7 +184,7 @@ async def test_an_operator_explains_shows_and_recovers(quick_cli, fleet, provide
     await fleet.worker(guard)
     call = asyncio.create_task(fleet.call(guard, "x", id=guard.name))
     await until(lambda: fleet.breakers.parked(guard.name))
-    here = {"TEMPORAL_ADDRESS": fleet.server.address}
+    here = fleet.server.env
     await fleet.status(f"{guard.name}@fake:a", state="open")
     parked = await cli("parked", guard.name, "--json", **here)
     shown = await cli("show", f"{guard.name}@fake:a", **here)
@@ -210,25 +210,24 @@ async def test_the_demo_ends_by_itself_and_shows_a_saving(cli):
         assert words in ran.err
 
 
-async def test_commands_use_the_workers_codec_and_do_nothing_without_it(monkeypatch):
+async def test_commands_use_the_workers_codec_and_do_nothing_without_it(monkeypatch, own_server):
     async def recloser(*args, converter=""):
         monkeypatch.setenv("RECLOSER_DATA_CONVERTER", converter)
         return await asyncio.to_thread(CliRunner().invoke, app, args)
 
-    async with LocalServer() as server:
-        monkeypatch.setenv("TEMPORAL_ADDRESS", server.address)
-        right = "tests.apps.coded:converter"
-        assert "closed -> locked_out" in (await recloser("lock-out", "a@r", converter=right)).stdout
+    own_server.set_env(monkeypatch)
+    right = "tests.apps.coded:converter"
+    assert "closed -> locked_out" in (await recloser("lock-out", "a@r", converter=right)).stdout
 
-        async def is_refused():
-            return "RECLOSER_DATA_CONVERTER" in (await recloser("status")).stderr
+    async def is_refused():
+        return "RECLOSER_DATA_CONVERTER" in (await recloser("status")).stderr
 
-        await until(is_refused)
-        for wrong in ("", "tests.apps.coded", "tests.apps.coded:Scrambler", "nowhere:converter"):
-            ran = await recloser("lock-out", "b@r", converter=wrong)
-            assert (ran.exit_code, "RECLOSER_DATA_CONVERTER" in ran.stderr) == (1, True)
-        listed = json.loads((await recloser("status", "--json", converter=right)).stdout)
-        assert [(each["name"], each["state"]) for each in listed] == [("a@r", "locked_out")]
+    await until(is_refused)
+    for wrong in ("", "tests.apps.coded", "tests.apps.coded:Scrambler", "nowhere:converter"):
+        ran = await recloser("lock-out", "b@r", converter=wrong)
+        assert (ran.exit_code, "RECLOSER_DATA_CONVERTER" in ran.stderr) == (1, True)
+    listed = json.loads((await recloser("status", "--json", converter=right)).stdout)
+    assert [(each["name"], each["state"]) for each in listed] == [("a@r", "locked_out")]
 
 
 def test_the_version_is_the_packages():

@@ -9,7 +9,7 @@ import pytest
 from temporalio import activity
 
 from recloser import Alert, BreakerPolicy, Guard, Model, Webhook
-from recloser.testing import LocalServer, error
+from recloser.testing import error
 from tests.apps.outage import make_guard
 from tests.fleet import Fleet, event_types, unique, until
 
@@ -44,12 +44,14 @@ def lone(**options):
     return Guard(unique(), routes=[Model("fake:a")], fallback=lambda text: "", **options)
 
 
-async def test_an_outage_over_three_workers_is_two_alerts_though_one_is_killed(provider, hook):
+async def test_an_outage_over_three_workers_is_two_alerts_though_one_is_killed(
+    provider, hook, own_server
+):
     provider.script("a", error(503))
     provider.script("b", "fine")
     guard = make_guard(unique(), cooldown=1)
     name = f"{guard.name}@fake:a"
-    async with LocalServer() as server, Fleet(server) as fleet:
+    async with Fleet(own_server) as fleet:
         [doomed] = await fleet.spawn(
             "tests/apps/outage.py", GUARD=guard.name, COOLDOWN="1", RECLOSER_ALERT_WEBHOOK=hook.url
         )

@@ -23,7 +23,6 @@ from temporalio.worker import Replayer, Worker
 
 from recloser import BreakerPolicy, Breakers, Budget, Cover, Failure, RecloserPlugin, charge
 from recloser.breakers.call.receipts import verify
-from recloser.testing import LocalServer
 from tests.fleet import event_types, unique, until
 
 
@@ -247,29 +246,26 @@ class DataOnly(PayloadCodec):
 
 
 @pytest.mark.parametrize(("codec", "shown"), [(Zipped(), True), (DataOnly(), False)])
-async def test_a_codec_covers_the_receipts(codec, shown):
+async def test_a_codec_covers_the_receipts(codec, shown, own_server):
     converter = dataclasses.replace(
         DataConverter.default,
         payload_codec=codec,
         failure_converter_class=DefaultFailureConverterWithEncodedAttributes,
     )
-    async with LocalServer() as server:
-        search = Case(server, *(ConnectionError("private words") for _ in range(3)), "found")
-        cover = {"breaker": BreakerPolicy(failures=50)}
-        [error, _] = await search.run(
-            cover, connect={"data_converter": converter}, tries=2, calls=2
-        )
-        try:
-            assert error[:2] == ["ConnectionError", "private words"]
-            assert await search.reasons() == [["connection"] * 2, ["connection"]]
-            events = (await search.handle.fetch_history()).events
-            assert not any(b"private words" in each.SerializeToString() for each in events)
-            call = (await Breakers(search.client).explain(search.name)).calls[-1]
-            assert ("private words" in call.receipts[0].message) == shown
-            assert verify(call.receipts)
-        finally:
-            await search.worker.shutdown()
-            await search.serving
+    search = Case(own_server, *(ConnectionError("private words") for _ in range(3)), "found")
+    cover = {"breaker": BreakerPolicy(failures=50)}
+    [error, _] = await search.run(cover, connect={"data_converter": converter}, tries=2, calls=2)
+    try:
+        assert error[:2] == ["ConnectionError", "private words"]
+        assert await search.reasons() == [["connection"] * 2, ["connection"]]
+        events = (await search.handle.fetch_history()).events
+        assert not any(b"private words" in each.SerializeToString() for each in events)
+        call = (await Breakers(search.client).explain(search.name)).calls[-1]
+        assert ("private words" in call.receipts[0].message) == shown
+        assert verify(call.receipts)
+    finally:
+        await search.worker.shutdown()
+        await search.serving
 
 
 async def test_ending_the_workflow_cancels_the_activity(case):

@@ -29,9 +29,14 @@ ask = Guard("ask", routes=routes)
 OURS = [*names.SEARCH_ATTRIBUTES, names.FALLBACK_ATTRIBUTE]
 
 
+@pytest.fixture(scope="module")
+def server(whole_server):
+    return whole_server
+
+
 @pytest.fixture
 async def client(server, monkeypatch):
-    monkeypatch.setenv("TEMPORAL_ADDRESS", server.address)
+    server.set_env(monkeypatch)
     monkeypatch.setenv("RECLOSER_SERVICE", unique("s"))
     return await server.connect()
 

@@ -33,7 +33,7 @@ def run(tmp_path, monkeypatch, server, provider):
     (tmp_path / "rows.csv").write_text("id,text\n" + "".join(f"t{n},Row {n}\n" for n in range(8)))
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setenv("TEMPORAL_ADDRESS", server.address)
+    server.set_env(monkeypatch)
 
     async def run(*options):
         invoke = CliRunner().invoke

@@ -70,7 +70,7 @@ async def test_a_resumed_run_repeats_no_effect_until_told_to(tmp_path, monkeypat
     (rows := tmp_path / "rows.csv").write_text("text\nworks\nfails\nhangs\nlast\n")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setenv("TEMPORAL_ADDRESS", server.address)
+    server.set_env(monkeypatch)
     monkeypatch.setattr("recloser.cli.serve.batch._stop_on_sigterm", lambda: None)
     mailing = __import__("mailing")
     options = Options(None, 1, tmp_path / "out.jsonl", retry_fallbacks=True, budget=None, wait="0")

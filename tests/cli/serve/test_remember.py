@@ -94,7 +94,7 @@ def test_the_ready_made_recall_finds_what_was_loaded(server, provider, model):
     provider.script("m", "beverage")
     key = model or "plain"
     remember("a.csv", "id,text\n1,東京は首都です\n2,Her beverage: tea\n", "--key", key)
-    env = os.environ | {"TEMPORAL_ADDRESS": server.address, "RECLOSER_MEMORY_MODEL": model}
+    env = os.environ | server.env | {"RECLOSER_MEMORY_MODEL": model}
     output = subprocess.run(
         [sys.executable, "-m", "recloser", "run", "recloser.memory:recall", "-", "--key", key],
         input="東京\nwhat does she like to drink?\n",

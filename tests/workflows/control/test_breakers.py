@@ -14,7 +14,7 @@ from recloser.breakers.circuit.state import BreakerBatch, BreakerState
 from recloser.breakers.circuit.status import Identity
 from recloser.temporal import remote
 from recloser.temporal.remote import signal_with_start
-from recloser.testing import LocalServer, answer, error, raw
+from recloser.testing import answer, error, raw
 from tests.apps.outage import make_guard
 from tests.fleet import Fleet, event_types, reasons, unique, until
 
@@ -64,11 +64,13 @@ async def test_the_failures_of_several_workers_add_up_and_stop_one_that_saw_none
     assert (await call_a_new_worker(), len(provider.requests())) == (["breaker_open"], 3)
 
 
-async def test_after_every_worker_is_killed_a_new_one_sends_nothing_until_the_probe(provider):
+async def test_after_every_worker_is_killed_a_new_one_sends_nothing_until_the_probe(
+    provider, own_server
+):
     provider.script("a", error(503))
     provider.script("b", "fine")
     guard = make_guard(unique(), cooldown=300)
-    async with LocalServer() as server, Fleet(server) as fleet:
+    async with Fleet(own_server) as fleet:
         [doomed] = await fleet.spawn("tests/apps/outage.py", GUARD=guard.name, COOLDOWN="300")
         await fleet.calls(guard, 5, at_once=5)
         await fleet.status(f"{guard.name}@fake:a", state="open")
@@ -164,7 +166,7 @@ async def test_one_bad_input_or_one_tenant_does_not_trip_it_for_all(fleet, provi
 
 
 async def test_calls_neither_stop_nor_go_unchecked_while_breakers_have_no_worker(
-    provider, monkeypatch
+    provider, monkeypatch, own_server
 ):
     @asynccontextmanager
     async def nobody(*_):
@@ -175,7 +177,7 @@ async def test_calls_neither_stop_nor_go_unchecked_while_breakers_have_no_worker
     # A short time-out is a short lease, and a short wait for one.
     guard = lone(routes=[Model("fake:a", timeout=3)], breaker=BreakerPolicy(cooldown=1))
     name = f"{guard.name}@fake:a"
-    async with LocalServer() as server, Fleet(server) as fleet:
+    async with Fleet(own_server) as fleet:
         await fleet.worker(guard)
         provider.script("a", error(503))
         assert [r.spent.attempts for r in await fleet.calls(guard, 3)] == [1] * 3
@@ -184,7 +186,7 @@ async def test_calls_neither_stop_nor_go_unchecked_while_breakers_have_no_worker
             return reasons(await fleet.call(guard, "text")) == ["breaker_open"]
 
         await until(is_spared)  # at once, unless the machine was so slow that a probe fell due
-        async with control.control_worker(await server.connect()):
+        async with control.control_worker(await own_server.connect()):
             await fleet.status(name, state="open")
 
         # The shared breaker is open now, and can grant no lease.
@@ -192,7 +194,7 @@ async def test_calls_neither_stop_nor_go_unchecked_while_breakers_have_no_worker
         provider.script("a", "healed")
         await served(fleet, guard)
         assert all(result.source == "route" for result in await fleet.calls(guard, 3))
-        async with control.control_worker(await server.connect()):
+        async with control.control_worker(await own_server.connect()):
             await served(fleet, guard)
             await until(lambda: closed_by_traffic(fleet, guard, name))
 
@@ -254,9 +256,9 @@ async def test_no_signal_wedges_it_and_a_terminated_one_is_started_again(fleet, 
     await fleet.status(name, state="closed")
 
 
-async def test_counts_and_a_lock_out_cross_continue_as_new(monkeypatch):
+async def test_counts_and_a_lock_out_cross_continue_as_new(monkeypatch, own_server):
     monkeypatch.setattr("recloser.workflows.control.base._LONGEST_HISTORY", 100)
-    async with LocalServer() as server, Fleet(server) as fleet:
+    async with Fleet(own_server) as fleet:
         await cross_continue_as_new(fleet)
 
 

@@ -75,7 +75,7 @@ async def test_an_operator_sees_a_keys_cap_and_raising_it_wakes_a_parked_call(
     parked = asyncio.create_task(fleet.call(guard, "second", key="acme", id=(id := unique())))
     await until(lambda: fleet.breakers.parked(id))
 
-    monkeypatch.setenv("TEMPORAL_ADDRESS", fleet.server.address)
+    fleet.server.set_env(monkeypatch)
     name = f"{limit.name}~acme"
     listed = await asyncio.to_thread(CliRunner().invoke, app, ["limits", name, "--json"])
     [shown] = json.loads(listed.stdout)

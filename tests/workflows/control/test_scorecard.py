@@ -10,7 +10,7 @@ from temporalio import activity, workflow
 
 from recloser import BreakerPolicy, Budget, Guard, Model, Reply, Task
 from recloser.breakers.base.names import TASKS
-from recloser.testing import LocalServer, answer
+from recloser.testing import answer
 from tests.fleet import Fleet, reasons, unique, until
 
 ONCE, STURDY = Budget(attempts=1), BreakerPolicy(failures=1000, failure_rate=1)
@@ -66,7 +66,7 @@ async def is_counted(fleet, guard):
     return (await fleet.client.count_workflows(query)).count
 
 
-async def test_every_metric_equals_an_independent_count(provider):
+async def test_every_metric_equals_an_independent_count(provider, own_server):
     provider.script("a", model)
     fields = ("rewrite", "found", "stated", "tools", "useful")
     rows = [
@@ -76,7 +76,7 @@ async def test_every_metric_equals_an_independent_count(provider):
     ]
     tickets = [{"id": f"t{n}", **dict(zip(fields, row, strict=True))} for n, row in enumerate(rows)]
     shifts = [tickets[at : at + 2] for at in (0, 2, 4)]
-    async with LocalServer() as server, Fleet(server) as fleet:
+    async with Fleet(own_server) as fleet:
 
         async def start(**options):
             options |= {"workflows": [Shift], "graceful_shutdown_timeout": timedelta(seconds=10)}

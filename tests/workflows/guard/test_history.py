@@ -10,7 +10,7 @@ from temporalio.client import WorkflowFailureError
 from temporalio.worker import Worker
 
 from recloser import Activity, Budget, Guard, Model, Task, Unrecovered
-from recloser.testing import LocalServer, error
+from recloser.testing import error
 from tests.fleet import Fleet, event_types, reasons, unique, until
 
 
@@ -72,7 +72,9 @@ async def test_healthy_calls_add_one_marker_for_each_guard_and_nothing_else(flee
     assert counts[1] - counts[0] == {"MARKER_RECORDED": 2}
 
 
-async def test_a_workflow_killed_in_a_retry_finishes_on_a_worker_with_another_guard(provider):
+async def test_a_workflow_killed_in_a_retry_finishes_on_a_worker_with_another_guard(
+    provider, own_server
+):
     provider.script("a", error(429, headers={"retry-after": "5"}), "from a")
     name = unique()
     changed = Guard(
@@ -82,7 +84,7 @@ async def test_a_workflow_killed_in_a_retry_finishes_on_a_worker_with_another_gu
         noop=lambda value, text: value == "from a" and "unwanted",
     )
     provider.script("b", "from b")
-    async with LocalServer() as server, Fleet(server) as fleet:
+    async with Fleet(own_server) as fleet:
         [doomed] = await fleet.spawn("tests/apps/outage.py", GUARD=name)
         call = asyncio.create_task(fleet.call(changed, "text", id=name))
         handle = fleet.client.get_workflow_handle(name)

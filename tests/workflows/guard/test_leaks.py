@@ -9,7 +9,7 @@ from temporalio.client import WorkflowFailureError
 
 from recloser import BreakerPolicy, Budget, Failure, Guard, Model, Unrecovered
 from recloser.breakers.base.faults import is_code
-from recloser.testing import LocalServer, error
+from recloser.testing import error
 from tests.apps.coded import converter
 from tests.fleet import Fleet, unique, until
 
@@ -51,7 +51,7 @@ async def test_a_breaker_shares_nothing_of_the_call_that_opened_it(fleet, provid
     assert IBAN not in f"{other.value} {other.value.receipts} {status} {alerts} {caplog.text}"
 
 
-async def test_a_codec_covers_the_words_of_every_hook():
+async def test_a_codec_covers_the_words_of_every_hook(own_server):
     def guard(route=echo, **options):
         return Guard(unique(), routes=[route], **{"fallback": lambda account: "", **options})
 
@@ -65,7 +65,7 @@ async def test_a_codec_covers_the_words_of_every_hook():
         guard(skip=raising),
         guard(input=Annotated[str, AfterValidator(raising)]),
     ]
-    async with LocalServer() as server, Fleet(server) as fleet:
+    async with Fleet(own_server) as fleet:
         worker = await fleet.worker(*answered, *failed, connect={"data_converter": converter})
         fleet.client = worker.client
         receipts = [(await fleet.call(each, IBAN, id=each.name)).receipts[0] for each in answered]

@@ -20,9 +20,6 @@ import openai
 import pytest
 import requests
 from pydantic import BaseModel
-from pydantic_ai import Agent
-from pydantic_ai.models.openai import OpenAIChatModel
-from pydantic_ai.providers.openai import OpenAIProvider
 from temporalio.exceptions import ApplicationError
 
 from recloser.breakers.judging.errors.exceptions import classify_exception
@@ -120,6 +117,10 @@ async def with_litellm_anthropic(url, timeout):
 
 
 async def with_pydantic_ai(url, timeout, output=str):
+    from pydantic_ai import Agent
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
     http = httpx2.AsyncClient(verify=TLS)
     async with openai.AsyncOpenAI(
         base_url=url, api_key="x", max_retries=0, timeout=timeout, http_client=http
@@ -330,6 +331,8 @@ async def keyless_litellm(url, _, provider):
 
 
 async def keyless_pydantic_ai(_url, _, provider):
+    from pydantic_ai import Agent
+
     Agent(f"{provider}:m")
 
 

@@ -1,0 +1,40 @@
+"""Empty namespaces on shared servers. A server costs over a second of CPU to start."""
+
+from contextlib import AsyncExitStack
+
+from recloser.breakers.base.names import FALLBACK_ATTRIBUTE
+from recloser.testing import LocalServer, fixtures
+
+NAMES = [f"test-{number}" for number in range(24)]
+
+
+class Namespace(fixtures.Namespace):
+    @property
+    def env(self):
+        """The environment that sends commands and programs here."""
+        return {"TEMPORAL_ADDRESS": self.address, "TEMPORAL_NAMESPACE": self.namespace}
+
+    def set_env(self, monkeypatch):
+        for name, value in self.env.items():
+            monkeypatch.setenv(name, value)
+
+
+class SharedServer(LocalServer):
+    def _command(self, binary):
+        """Namespaces made at the start need no wait for the server's caches to learn of them."""
+        return [
+            *super()._command(binary),
+            *(f"--namespace={name}" for name in NAMES),
+            f"--search-attribute={FALLBACK_ATTRIBUTE}=KeywordList",
+            # They run Schedules and Worker Versioning, whose tests take `whole_server`.
+            "--dynamic-config-value=worker.perNamespaceWorkerCount=0",
+        ]
+
+
+async def namespaces():
+    """As many as are asked for. Closing the generator stops the servers."""
+    async with AsyncExitStack() as servers:
+        while True:
+            server = await servers.enter_async_context(SharedServer())
+            for name in NAMES:
+                yield Namespace(server.address, name)
