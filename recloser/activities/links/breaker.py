@@ -16,7 +16,7 @@ from recloser.activities.links.slowness import Stopwatch
 from recloser.activities.links.unsent import Unsent
 from recloser.breakers.base.budget import Cost
 from recloser.breakers.base.faults import Fault
-from recloser.breakers.circuit import machine
+from recloser.breakers.circuit import blame, cooldown, machine
 from recloser.breakers.circuit.keys import has_room
 from recloser.breakers.circuit.local import LocalBreaker, divided
 from recloser.breakers.circuit.machine import Sample
@@ -187,6 +187,18 @@ class BreakerLink:
     def _stopped_siblings(self) -> "list[BreakerLink]":
         return [e for e in self.siblings if e is not self and e.breaker.local.cause is not None]
 
+    @property
+    def _probing_siblings(self) -> "list[BreakerLink]":
+        """Those that have found for themselves what stops this route too."""
+        cause = self.breaker.local.cause
+        if cause is None or not blame.may_be_the_providers(cause):
+            return []
+        return [
+            each
+            for each in self._stopped_siblings
+            if not each.breaker.local.second_hand and each.breaker.view.reason == cause.reason
+        ]
+
     def _witness(self) -> Member | None:
         others = [each._member for each in self._stopped_siblings]
         return witness(self._member, others, time.time()) if others else None
@@ -225,6 +237,14 @@ class BreakerLink:
         unsent = self._unsent
         unsent.totals = unsent.totals.but(refused=unsent.totals.refused + 1)
         self.batches.send_within(self._delay)
+        for link in (self, self._overruling, *self._probing_siblings):
+            if link is not None and link.breaker.local.state in (State.OPEN, State.HALF_OPEN):
+                link._count_waiting()
+
+    def _count_waiting(self) -> None:
+        self._unsent.waiting += 1
+        is_keyed = self._parent is not None
+        self.batches.send_within(cooldown.report_within(self._unsent.waiting, is_keyed=is_keyed))
 
     def unparked(self, waiter: str) -> None:
         self._unsent.unparked.append(waiter)
@@ -373,4 +393,5 @@ class BreakerLink:
             earlier=unsent.earlier,
             keeps_outages=True,
             upstream=self.upstream() if self.upstream else None,
+            waiting=unsent.waiting,
         )

@@ -22,6 +22,7 @@ class Unsent:
     keys: dict[str, int] = field(default_factory=dict)
     # Of a key: the successes that have waited for trouble too long to be samples.
     earlier: int = 0
+    waiting: int = 0
     _began: float = 0.0
 
     def count(self, fault: Fault | None, cost: Cost, *, repeat: bool) -> None:

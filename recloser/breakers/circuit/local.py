@@ -105,7 +105,10 @@ class LocalBreaker(Frozen):
             view.since == known.since or view.generation == 0
         )
         if unchanged:
-            seen = self.but(view=view, local=self.local.but(roster=self._roster_in(view)))
+            local = self.local.but(roster=self._roster_in(view))
+            if view.next_probe != known.next_probe and local.state is view.state is OPEN:
+                local = local.but(next_probe=min(local.next_probe, view.next_probe or 0.0))
+            seen = self.but(view=view, local=local)
             # One more failure now would prove the trouble to be this worker's own.
             was, own = self.ailment, seen.ailment
             is_ripe = was and own and was.outdone is None and own.outdone is not None

@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 from recloser.breakers.base.budget import Cost, Ledger, Reservation
 from recloser.breakers.base.faults import FailureClass, Fault
 from recloser.breakers.base.values import Frozen
-from recloser.breakers.circuit import blame
+from recloser.breakers.circuit import blame, cooldown
 from recloser.breakers.circuit.roster import Roster
 from recloser.breakers.circuit.status import Change, Lock, Order, State, Status, recorded
 from recloser.breakers.circuit.suspicion import Suspicion
@@ -43,7 +43,6 @@ TRANSITIONS: dict[tuple[State, str], State] = {
 
 # A breaker that reopens this soon continues its outage.
 RELAPSE = 15 * 60.0
-_PERSISTENT_COOLDOWN = 60.0
 # One persistent failure may be a stray, so it is confirmed after this share of the cooldown.
 _EARLY = 0.4
 _KEPT_LATENCIES = 32
@@ -124,6 +123,8 @@ class Breaker(Machine):
     probing: Ledger | None = None
     # How long it was open before, in this outage.
     downtime: float = 0.0
+    # Calls refused since it opened, or since its latest probe began.
+    waiting: int = 0
 
     @property
     def usual_latency(self) -> float | None:
@@ -136,7 +137,7 @@ class Breaker(Machine):
         return self.next_probe if self.state is HALF_OPEN else super().alarm
 
     def before(self, event: str, now: float) -> Self:
-        breaker = self.but(lease=None)
+        breaker = self.but(lease=None, waiting=self.waiting if event == "probe_failed" else 0)
         if TRANSITIONS[self.state, event] is CLOSED:
             downtime = 0.0 if event == "reset" else _outage(self, now)
             breaker = breaker.but(suspicion=self.suspicion.afresh(), stops_all_keys=False)
@@ -224,6 +225,19 @@ def _failed(
     return counted, counted.evidence.reason_to_trip(breaker.policy, required)
 
 
+def hasten(breaker: Breaker, refused: int = 0) -> Breaker:
+    """Take in that calls were refused, which may bring the next probe forward."""
+    cause, since, waiting = breaker.cause, breaker.since, breaker.waiting + refused
+    if not (waiting and cause and breaker.policy.follows_traffic):
+        return breaker
+    if breaker.state is not OPEN:
+        return breaker.but(waiting=waiting)
+    spent = _probing(breaker, since).spent
+    is_billed = bool(spent.usd or spent.tokens)
+    seconds = cooldown.with_traffic(cause, _outage(breaker, since), waiting, is_billed=is_billed)
+    return breaker.but(waiting=waiting, next_probe=min(breaker.next_probe, since + seconds))
+
+
 def lease(breaker: Breaker, lease_id: str, seconds: float, now: float) -> Breaker:
     """Make one call the probe, if a probe is due."""
     breaker = tick(breaker, now)
@@ -289,11 +303,11 @@ def _trip(breaker: Breaker, sample: Sample, fault: Fault, why: str, now: float) 
         probing=_probing(breaker, now),
         stops_all_keys=sample.worker is not None and blame.concerns_all_keys(fault),
     )
-    cooldown = _cooldown(breaker, fault, now)
+    seconds = cooldown.longest(breaker.policy, fault, _outage(breaker, now))
     is_unconfirmed = fault.failure_class is FailureClass.PERSISTENT and not blame.is_stated(fault)
     if is_unconfirmed and sample.worker is not None:
-        cooldown = max(_EARLY * breaker.policy.cooldown, fault.retry_after or 0.0)
-    return move(breaker, "trip", now, why, next_probe=now + cooldown)
+        seconds = max(_EARLY * breaker.policy.cooldown, fault.retry_after or 0.0)
+    return move(breaker, "trip", now, why, next_probe=now + seconds)
 
 
 def _probed(breaker: Breaker, sample: Sample, now: float) -> Breaker:
@@ -310,13 +324,13 @@ def _probed(breaker: Breaker, sample: Sample, now: float) -> Breaker:
     if breaker.lock is not None:
         lock = breaker.lock.but(was_closed=False)
         return move(breaker, "gave_up", now, "the probe that was ordered failed", lock=lock)
-    next_probe = now + _cooldown(breaker, fault, now)
+    next_probe = now + cooldown.longest(breaker.policy, fault, _outage(breaker, now))
     # The next probe is expected to cost what this one did.
     limit = probing.exceeded_by(Reservation(usd=cost.usd, tokens=cost.tokens), now=now)
     if limit is not None:
         why = f"the probing budget is spent: {limit}"
         return move(breaker, "gave_up", now, why, lock=Lock(by_operator=False))
-    return move(breaker, "probe_failed", now, fault.reason, next_probe=next_probe)
+    return hasten(move(breaker, "probe_failed", now, fault.reason, next_probe=next_probe))
 
 
 def _probing(breaker: Breaker, now: float) -> Ledger:
@@ -325,11 +339,3 @@ def _probing(breaker: Breaker, now: float) -> Ledger:
 
 def _outage(breaker: Breaker, now: float) -> float:
     return breaker.downtime + (now - breaker.probing.began if breaker.probing else 0.0)
-
-
-def _cooldown(breaker: Breaker, fault: Fault, now: float) -> float:
-    policy = breaker.policy
-    cooldown = min(max(policy.cooldown, _outage(breaker, now) / 4), policy.max_cooldown)
-    if fault.failure_class is FailureClass.PERSISTENT:
-        cooldown = max(cooldown, _PERSISTENT_COOLDOWN)
-    return max(cooldown, fault.retry_after or 0.0)

@@ -51,6 +51,8 @@ class BreakerBatch(Batch):
     # To a whole route: its keys' successes. To a key: how many came long before the samples.
     keys: dict[str, int] = Field(default_factory=dict)
     earlier: int = 0
+    # Calls refused by this breaker, or by those of other routes that leave the probe to it.
+    waiting: int = 0
 
 
 class LeaseRequest(Frozen):
@@ -203,6 +205,7 @@ class BreakerState(ControlState):
         state = state.but(keys=with_successes(state.keys, batch.keys, now))
         evidence = state.breaker.evidence.after(batch.earlier)
         breaker = state.breaker.but(policy=batch.policy, evidence=evidence)
+        breaker = machine.hasten(breaker, batch.waiting)
         for sample in batch.samples:
             breaker = machine.record(breaker, sample, now)
         waves = state.waves.without(batch.unparked) if batch.unparked else state.waves

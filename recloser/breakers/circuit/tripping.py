@@ -19,6 +19,8 @@ class BreakerPolicy(Checked):
 
     `failures` is the shortest streak of failed calls that opens it. `recovery` is the budget for
     probing, after which it locks out. In `shadow` mode it refuses nothing by itself.
+    The cooldown ends sooner the more calls it refuses, unless `cooldown`, `max_cooldown` or
+    `recovery` is given; `follows_traffic` decides that outright.
     """
 
     failures: int = 3
@@ -27,19 +29,25 @@ class BreakerPolicy(Checked):
     max_cooldown: float = 300.0
     recovery: Budget = _RECOVERY
     shadow: bool = False
+    follows_traffic: bool = False
 
     def __init__(
         self,
         failures: int = 3,
         failure_rate: float = 0.5,
-        cooldown: Duration = 5.0,
+        cooldown: Duration | None = None,
         max_cooldown: Duration | None = None,
         recovery: Budget | None = None,
         shadow: bool = False,
+        *,
+        follows_traffic: bool | None = None,
     ) -> None:
         if amount(failure_rate, "BreakerPolicy(failure_rate=)", positive=True) > 1:
             raise ValueError(f"BreakerPolicy(failure_rate=) is at most 1, not {failure_rate}")
-        cooldown = seconds(cooldown, "BreakerPolicy(cooldown=)")
+        if follows_traffic is None:
+            # Earlier probes would spend a budget for them sooner, too.
+            follows_traffic = cooldown is None and max_cooldown is None and recovery is None
+        cooldown = seconds(5.0 if cooldown is None else cooldown, "BreakerPolicy(cooldown=)")
         if max_cooldown is None:
             max_cooldown = max(cooldown, 300.0)
         checked: dict[str, Any] = {
@@ -49,6 +57,7 @@ class BreakerPolicy(Checked):
             "max_cooldown": seconds(max_cooldown, "BreakerPolicy(max_cooldown=)"),
             "recovery": _RECOVERY if recovery is None else recovery,
             "shadow": shadow,
+            "follows_traffic": follows_traffic,
         }
         super().__init__(**checked)
 
