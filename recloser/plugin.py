@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from temporalio.client import ClientConfig, WorkflowHistory
-from temporalio.contrib.pydantic import PydanticPayloadConverter
 from temporalio.converter import DataConverter, DefaultPayloadConverter
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import (
@@ -41,6 +40,7 @@ from recloser.breakers.spec.covers import Cover, Covers
 from recloser.breakers.spec.guard import GuardSpec
 from recloser.breakers.spec.routes import Activity, needs_instance, temporal_definition
 from recloser.control_worker import WORKFLOWS, Needs, serving_breakers, version_of
+from recloser.temporal.converter import Converter
 from recloser.temporal.plugins import foreseen
 from recloser.temporal.services import service_of
 from recloser.workflows.guard.call import CallWorkflow, VersionedCallWorkflow
@@ -316,7 +316,7 @@ def _is_default(converter: DataConverter) -> bool:
 
 
 def _with_pydantic(converter: DataConverter) -> DataConverter:
-    return replace(converter, payload_converter_class=PydanticPayloadConverter)
+    return replace(converter, payload_converter_class=Converter)
 
 
 def _passing_through(runner: WorkflowRunner | None) -> WorkflowRunner:

@@ -13,14 +13,13 @@ from temporalio.exceptions import TemporalError
 
 from recloser.activities.links.peers import Peers
 from recloser.activities.links.slowness import Stopwatch
-from recloser.activities.links.unsent import Unsent
+from recloser.activities.links.unsent import NOTHING, Unsent
 from recloser.breakers.base.budget import Cost
 from recloser.breakers.base.faults import Fault
 from recloser.breakers.circuit import blame, cooldown, machine
 from recloser.breakers.circuit.keys import has_room
 from recloser.breakers.circuit.local import LocalBreaker, divided
 from recloser.breakers.circuit.machine import Sample
-from recloser.breakers.circuit.outages import Totals
 from recloser.breakers.circuit.providers.sharing import Member, Upstream, witness
 from recloser.breakers.circuit.state import BreakerBatch, LeaseRequest
 from recloser.breakers.circuit.status import Identity, State, Status
@@ -40,6 +39,7 @@ _NEW_KEY_DELAY = 0.5
 # A key's workflow that hears nothing for a day retires, with its record.
 _KEEP_ALIVE = 6 * 3600.0
 _LATE = -1
+_FREE = Cost()
 
 
 @dataclass(frozen=True)
@@ -205,7 +205,7 @@ class BreakerLink:
 
     async def _heed_siblings(self, patience: float) -> None:
         """Open with no request, if other routes have shown that it would fail."""
-        if self._own_refusal() is not None or self._witness() is None:
+        if self.upstream is None or self._own_refusal() is not None or self._witness() is None:
             return
         await asyncio.gather(*(each.look(patience) for each in self._stopped_siblings))
         if self.breaker.local.state is State.CLOSED and (other := self._witness()):
@@ -295,7 +295,7 @@ class BreakerLink:
         route, key = self._parent, self.breaker.view.key
         if route is None or key is None or not self._is_calm:
             return False
-        has_record = self.breaker.view.generation or self.breaker.view.totals != Totals()
+        has_record = self.breaker.view.generation or self.breaker.view.totals != NOTHING
         if has_record and self.batches.silent_for > _KEEP_ALIVE:
             return False
         keys = route._unsent.keys
@@ -310,8 +310,9 @@ class BreakerLink:
     def _take(self, admission: Admission, sample: Sample, *, is_held: bool = False) -> bool:
         """A sample that `is_held` goes only with the next trouble, as evidence."""
         before, fault, lease = self.breaker, sample.fault, admission.lease
-        sample = sample.but(lease=lease, cost=sample.cost if lease else Cost())
-        after = self.breaker = before.recording(sample.but(generation=admission.local), sample.at)
+        cost = sample.cost if lease else _FREE
+        sample = sample.but(generation=admission.local, lease=lease, cost=cost)
+        after = self.breaker = before.recording(sample, sample.at)
         self._unsent.add(sample.but(generation=admission.shared))
         changed = after.local.generation != before.local.generation
         is_news = any(each.is_shaky or each.is_news_awaited for each in (before, after))
@@ -333,7 +334,7 @@ class BreakerLink:
 
     @property
     def _delay(self) -> float:
-        if self.batches.silent_for == math.inf and self.breaker.view.totals == Totals():
+        if self.batches.silent_for == math.inf and self.breaker.view.totals == NOTHING:
             return 0.0  # so that a new breaker shows at once
         # Keys can be many, each with little traffic.
         return 2.0 if self._parent is None else 10.0

@@ -10,13 +10,13 @@ from recloser.breakers.circuit.outages import Totals
 _MOST_SAMPLES = 1000
 # The window of a breaker's failure rate.
 _RECENT = 15 * 60.0
-_NOTHING = Totals()
+NOTHING = Totals()
 
 
 @dataclass(slots=True)
 class Unsent:
     samples: list[Sample] = field(default_factory=list)
-    totals: Totals = _NOTHING
+    totals: Totals = NOTHING
     unparked: list[str] = field(default_factory=list)
     # Of a whole route: its keys' successes.
     keys: dict[str, int] = field(default_factory=dict)

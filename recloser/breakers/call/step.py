@@ -107,6 +107,8 @@ def _priced(call: Call, event: Event) -> Call:
 
 def must_wait_for_room(call: Call, event: Event) -> bool:
     """Whether only other calls' reservations are in the way of the next attempt."""
+    if not event.tasks:
+        return False
     call = _priced(call, event)
     is_held = recovery.exceeded(event.tasks, call.reservation, now=event.now, with_holds=True)
     return is_held is not None and recovery.over_budget(call, event.tasks, event.now) is None

@@ -62,7 +62,7 @@ class Latencies(Frozen):
         return not in_flight and now >= self.next_trial
 
     def _is_slow(self, attempt: Timed, least_delay: float) -> bool:
-        if len(self.normal) < _FEWEST:
+        if attempt.seconds <= least_delay or len(self.normal) < _FEWEST:
             return False
         usual = sorted(each.seconds for each in self.normal)[len(self.normal) * 9 // 10]
         length = attempt.tokens / max(1, median(each.tokens for each in self.normal))

@@ -5,7 +5,6 @@ A healthy call leaves nothing in the history.
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any
 
 from temporalio import workflow
 from temporalio.api.sdk.v1 import WorkflowMetadata
@@ -65,9 +64,11 @@ class CallLog:
         if self._is_open:
             return
         self._is_open = True
-        workflow.set_query_handler(names.RUN_QUERY, self._answer)
+        # The SDK would evaluate a method's annotations in every run, which is slow in the sandbox.
+        answer = lambda *_: self.status().to_wire()  # noqa: E731
+        workflow.set_query_handler(names.RUN_QUERY, answer)
         if not workflow.get_query_handler("status") and not workflow.get_dynamic_query_handler():
-            workflow.set_query_handler("status", self._answer)
+            workflow.set_query_handler("status", answer)
 
     def called(self, call: CallRecord, *, is_trouble: bool, may_share: bool) -> None:
         """Record a call that has something to explain. A long run of like ones shares records."""
@@ -146,9 +147,6 @@ class CallLog:
         shown = converter.from_payload(metadata.payload, WorkflowMetadata)
         shown.current_details = f"{shown.current_details.rstrip()}\n\n{_HEADING}\n\n{page}".lstrip()
         return RawValue(converter.to_payload(shown))
-
-    def _answer(self, *_: Any) -> dict[str, Any]:
-        return self.status().to_wire()
 
     def _list(self) -> None:
         if not self.indexed:
