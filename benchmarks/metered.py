@@ -3,10 +3,14 @@
 import asyncio
 import re
 import socket
+import statistics
 import urllib.request
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
 
 from recloser.testing import LocalServer
+
+T = TypeVar("T")
 
 _WRITES = re.compile(
     r'^persistence_requests\{.*operation="(?:Create|Update)WorkflowExecution".*\} (\S+)$', re.M
@@ -49,3 +53,13 @@ async def in_flight(count: int, at_once: int, work: Callable[[int], Awaitable[ob
             await work(number)
 
     await asyncio.gather(*(lane() for _ in range(at_once)))
+
+
+def spread(ratios: Sequence[float]) -> str:
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def rotated(items: Sequence[T], by: int) -> list[T]:
+    """So that none always goes first."""
+    first = by % len(items)
+    return [*items[first:], *items[:first]]

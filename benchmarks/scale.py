@@ -2,29 +2,30 @@
 
 import argparse
 import asyncio
+import itertools
 import os
 import statistics
 import subprocess
 import sys
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import psutil
 from temporalio.client import Client
 
-from benchmarks.metered import MeteredServer, in_flight
+from benchmarks.metered import MeteredServer, in_flight, spread
 from benchmarks.noisy_app import NOOP_SHARE, Refusals
 from benchmarks.overhead_app import Guarded
 from benchmarks.throughput import measure_throughput
 from recloser import Breakers
+from recloser.breakers.circuit.calm import LONGEST_WAIT
 
 EACH = 10
 AT_ONCE = 10
-# Longer than any relay keeps a batch.
-SETTLE = 11
+BREAKERS = 1000
 
 
 @dataclass
@@ -33,9 +34,9 @@ class Rig:
     client: Client
     worker: psutil.Process
 
-    async def calls(self, count: int, key: Callable[[int], str | None]) -> None:
-        async def run(number: int) -> None:
-            keys = [key(number * EACH + at) for at in range(EACH)]
+    async def calls(self, count: int, key: Callable[[], str | None]) -> None:
+        async def run(_: int) -> None:
+            keys = [key() for _ in range(EACH)]
             sources = await self.client.execute_workflow(
                 Guarded.run, args=[keys, False], id=uuid.uuid4().hex, task_queue="recloser"
             )
@@ -44,21 +45,13 @@ class Rig:
 
         await in_flight(count // EACH, AT_ONCE, run)
 
-    async def row(self, label: str, count: int, key: Callable[[int], str | None]) -> None:
-        await asyncio.sleep(SETTLE)
-        writes, cpu = await self.server.writes(), sum(self.worker.cpu_times()[:2])
-        began = time.perf_counter()
-        await self.calls(count, key)
-        seconds = time.perf_counter() - began
-        await asyncio.sleep(SETTLE)
-        writes, cpu = await self.server.writes() - writes, sum(self.worker.cpu_times()[:2]) - cpu
-        breakers = len(await Breakers(self.client).status())
-        print(
-            f"| {breakers:,} | {count:,} | {label} | {seconds / count * 1000:.1f} "
-            f"| {cpu / count * 1000:.1f} | {writes / count:.2f} "
-            f"| {self.worker.memory_info().rss / 1e6:.0f} |",
-            flush=True,
-        )
+    @property
+    def cpu(self) -> float:
+        return float(sum(self.worker.cpu_times()[:2]))
+
+    @property
+    def megabytes(self) -> float:
+        return float(self.worker.memory_info().rss / 1e6)
 
 
 @asynccontextmanager
@@ -82,20 +75,55 @@ async def throughput() -> None:
         print(await measure_throughput(running.client, relays=50, rate=5000, seconds=30))
 
 
-async def growth() -> None:
-    print("| Breakers | Calls | Going to | ms a call | Worker CPU ms | Writes | Worker MB |")
-    print("|---|---|---|---|---|---|---|")
-    async with rig() as running:
-        await running.calls(200, lambda _: None)
-        await running.row("one", 400, lambda _: None)
-        await running.row("one", 4000, lambda _: None)
-        await running.calls(1000, str)
-        await running.row("one", 400, lambda _: None)
-        await running.row("each in turn", 1000, lambda number: str(number % 1000))
-        before = await running.server.writes(), await running.server.requests()
-        await asyncio.sleep(30)
-        writes, requests = await running.server.writes(), await running.server.requests()
-        print(f"Idle for 30 s: {writes - before[0]} writes, {requests - before[1]} requests")
+async def compare(app: str, label: str, rounds: int, calls: int) -> None:
+    """Two workers take turns: one calls one breaker, and the other each of many in turn."""
+    async with rig() as one, rig(app) as many:
+        numbers = itertools.count()
+        arms: list[tuple[Rig, Callable[[], str | None]]] = [
+            (one, lambda: None),
+            (many, lambda: str(next(numbers) % BREAKERS)),
+        ]
+        await one.calls(calls, arms[0][1])
+        await many.calls(BREAKERS, arms[1][1])
+        # A round's CPU runs until the worker's next turn, so it has what was sent in between.
+        cpu: list[list[float]] = [[], []]
+        megabytes: list[list[float]] = [[], []]
+        for _ in range(rounds):
+            for at, (running, key) in enumerate(arms):
+                cpu[at].append(running.cpu)
+                await running.calls(calls, key)
+                megabytes[at].append(running.megabytes)
+        await asyncio.sleep(LONGEST_WAIT + 1)
+        ms = [
+            [(end - start) / calls * 1000 for start, end in itertools.pairwise([*marks, arm.cpu])]
+            for marks, (arm, _) in zip(cpu, arms, strict=True)
+        ]
+        print(f"| | One breaker | {BREAKERS:,} {label} | Ratio (range) |\n|---|---:|---:|---|")
+        for what, (few, lots) in (("Worker CPU, ms a call", ms), ("Worker MB", megabytes)):
+            ratio = spread([ours / theirs for ours, theirs in zip(lots, few, strict=True)])
+            medians = " | ".join(f"{statistics.median(each):.1f}" for each in (few, lots))
+            print(f"| {what} | {medians} | {ratio} |", flush=True)
+        if calls == BREAKERS:
+            await check_and_idle(many, made=next(numbers))
+
+
+async def check_and_idle(running: Rig, made: int) -> None:
+    statuses = await Breakers(running.client).status()
+    counted = sum(status.totals.ok for status in statuses)
+    print(f"`status` lists {len(statuses):,} breakers, with {counted:,} of the {made:,} calls")
+    before = await running.server.writes(), await running.server.requests()
+    await asyncio.sleep(LONGEST_WAIT)
+    writes, requests = await running.server.writes(), await running.server.requests()
+    print(f"Idle for {LONGEST_WAIT:g} s: {writes - before[0]} writes, ", end="")
+    print(f"{requests - before[1]} requests")
+
+
+async def keys(rounds: int = 3, calls: int = BREAKERS) -> None:
+    await compare("benchmarks.overhead_app", "keys", rounds, calls)
+
+
+async def guards() -> None:
+    await compare("benchmarks.guards_app", "guards", rounds=2, calls=BREAKERS)
 
 
 async def noise() -> None:
@@ -123,11 +151,18 @@ async def help() -> None:
     print(f"recloser --help: median {statistics.median(times):.2f} s of {len(times)} runs")
 
 
-PARTS = {part.__name__: part for part in (throughput, growth, noise, help)}
+PARTS: dict[str, Callable[[], Coroutine[None, None, None]]] = {
+    part.__name__: part for part in (keys, throughput, noise, help, guards)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=PARTS)
-    only = parser.parse_args().only
-    for name in [only] if only else PARTS:
-        asyncio.run(PARTS[name]())
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--only", choices=PARTS, help="guards is slow, and runs only if named")
+    choice.add_argument("--short", action="store_true", help="only keys, in two short rounds")
+    options = parser.parse_args()
+    if options.short:
+        asyncio.run(keys(rounds=2, calls=200))
+    else:
+        for name in [options.only] if options.only else list(PARTS)[:-1]:
+            asyncio.run(PARTS[name]())
