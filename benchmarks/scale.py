@@ -162,7 +162,7 @@ if __name__ == "__main__":
     choice.add_argument("--short", action="store_true", help="only keys, in two short rounds")
     options = parser.parse_args()
     if options.short:
-        asyncio.run(keys(rounds=2, calls=200))
+        asyncio.run(keys(rounds=2, calls=150))
     else:
         for name in [options.only] if options.only else list(PARTS)[:-1]:
             asyncio.run(PARTS[name]())
