@@ -1,8 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# Or each test process would compile Hypothesis again.
-unexport PYTHONDONTWRITEBYTECODE
 
 # The agent frameworks conflict, so each example gets an environment of its own.
 ENVS ?= .venvs
@@ -20,8 +18,10 @@ demo: $(VENV)/.installed
 	$(BIN)/recloser demo
 
 # More processes than cores, since tests on a server spend half of their time waiting.
+# The plugins are named, or each process would rewrite the asserts of every package that has one.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n 5 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -q -n 5 --dist loadfile --no-loadscope-reorder \
+		--disable-plugin-autoload -p xdist -p asyncio -p timeout -p hypothesispytest
 
 test-frameworks: $(MAIN_FRAMEWORKS:%=test-framework-%)
 

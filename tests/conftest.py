@@ -53,6 +53,10 @@ def pytest_collection_finish():
     gc.enable()
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # or pytest would take seconds to collect what the exit frees anyway
+
+
 @pytest.fixture(scope="session", autouse=True)
 def patient_deadlock_detector():
     """The SDK fails a workflow task after 2 s, which on a loaded machine is no deadlock."""
@@ -64,6 +68,14 @@ def patient_deadlock_detector():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_WorkflowWorker, "__init__", patient)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fixed_build_id():
+    """The SDK would make one by hashing the code of thousands of modules."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("temporalio.worker._worker._default_build_id", "tests")
         yield
 
 

@@ -1,14 +1,24 @@
 """Empty namespaces on shared servers. A server costs over a second of CPU to start."""
 
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from temporalio.client import Client
 
 from recloser.breakers.base.names import FALLBACK_ATTRIBUTE
-from recloser.testing import LocalServer, fixtures
+from recloser.testing import LocalServer
 
 NAMES = [f"test-{number}" for number in range(24)]
 
 
-class Namespace(fixtures.Namespace):
+@dataclass(frozen=True)
+class Namespace:
+    address: str
+    namespace: str
+
+    async def connect(self, **options):
+        return await Client.connect(self.address, namespace=self.namespace, **options)
+
     @property
     def env(self):
         """The environment that sends commands and programs here."""
@@ -28,6 +38,7 @@ class SharedServer(LocalServer):
             f"--search-attribute={FALLBACK_ATTRIBUTE}=KeywordList",
             # They run Schedules and Worker Versioning, whose tests take `whole_server`.
             "--dynamic-config-value=worker.perNamespaceWorkerCount=0",
+            '--dynamic-config-value=system.namespaceCacheRefreshInterval="1h"',
         ]
 
 
