@@ -6,6 +6,7 @@ import time
 from collections import Counter
 
 from temporalio.client import Client
+from temporalio.converter import WorkflowSerializationContext
 from temporalio.service import RPCError, RPCStatusCode
 
 from recloser.breakers.base import names
@@ -47,19 +48,21 @@ def may_match_keys(route: str, pattern: str) -> bool:
 
 
 async def _successes(client: Client, route: str) -> dict[str, int]:
+    id = workflow_for(client, route)
     try:
-        history = await client.get_workflow_handle(workflow_for(client, route)).fetch_history()
+        history = await client.get_workflow_handle(id).fetch_history()
     except RPCError as error:
         if error.status is RPCStatusCode.NOT_FOUND:
             return {}
         raise
-    decode, (start, *events) = client.data_converter.decode, history.events
+    context = WorkflowSerializationContext(namespace=client.namespace, workflow_id=id)
+    decode, (start, *events) = client.data_converter.with_context(context).decode, history.events
     [first] = await decode(start.workflow_execution_started_event_attributes.input.payloads[:1])
     state = BreakerState.model_validate(first)
     senders, since = dict(state.senders), Counter[str]()
     for signal in (event.workflow_execution_signaled_event_attributes for event in events):
         if signal.signal_name == names.MESSAGE_SIGNAL:
-            with contextlib.suppress(ValueError):  # anyone can send any signal
+            with contextlib.suppress(Exception):  # anyone can send any signal
                 name, payload = await decode(signal.input.payloads)
                 batch = BreakerBatch.model_validate(payload)
                 if name == names.BATCH_SIGNAL and batch.number > senders.get(batch.sender, -1):

@@ -117,6 +117,12 @@ class BreakerLink:
         return lock is not None and lock.by_operator
 
     @property
+    def usual_latency(self) -> float | None:
+        """A key with no workflow is new to each worker, and goes by its route's."""
+        known = self.breaker.usual_latency
+        return self._parent.usual_latency if known is None and self._parent else known
+
+    @property
     def is_healthy(self) -> bool:
         """Whether the route's last news is good, for this key and on this worker."""
         return all(link.breaker.is_healthy for link in self._with_parent)

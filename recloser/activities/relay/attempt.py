@@ -43,7 +43,7 @@ class Attempt:
 
     @property
     def timing(self) -> Timing:
-        waited, usual = time.monotonic() - self.issued, self.link.breaker.usual_latency
+        waited, usual = time.monotonic() - self.issued, self.link.usual_latency
         return Timing(self.request, self.route.plan.timeout, usual, waited)
 
     async def admit(self) -> Admission | AttemptOutput:
@@ -147,7 +147,7 @@ class Attempt:
         for name in names[names.index(request.route) + 1 :]:
             other = self.guard.links.breaker(request.guard, name, request.key)
             await other.look(patience)
-            is_faster = (other.breaker.usual_latency or 0.0) < delay and not other.stopwatch.delay
+            is_faster = (other.usual_latency or 0.0) < delay and not other.stopwatch.delay
             if other.is_healthy and is_faster:
                 return not stopwatch.is_trial_due
         return False
@@ -165,7 +165,7 @@ class Attempt:
         is_empty = isinstance(value, Collection) and not isinstance(value, str) and not len(value)
         found_nothing = is_activity and is_empty and fault.outcome is Outcome.NOOP
         # In an activity that is known to work, these are mostly a lookup of what is not there.
-        has_worked = is_activity and self.link.breaker.usual_latency is not None
+        has_worked = is_activity and self.link.usual_latency is not None
         if has_worked and fault.code in ("unclassified", "null_output"):
             return True
         return blame.may_be_the_callers(fault) or (found_nothing and fault.counts_against_breaker)

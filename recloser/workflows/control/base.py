@@ -28,6 +28,8 @@ M = TypeVar("M", bound=BaseModel)
 _LONGEST_HISTORY = 1000
 # Keys can outnumber a worker's cache, and then each batch costs a replay.
 _LONGEST_KEYED_HISTORY = 100
+# So can guards, so a run that has lasted this many seconds is held to the same length.
+_SLOW_RUN = 600.0
 _LARGEST_HISTORY = 4_000_000
 _LETTERS_AT_ONCE = 50
 # A change in these rewrites the memo. Replay depends on that, so a field may join the list
@@ -217,7 +219,7 @@ class ControlWorkflow(Generic[S]):
 
     def _should_continue_as_new(self) -> bool:
         info = workflow.info()
-        is_short = self.state.identity.key is not None and not self._jobs
+        is_short = not self._jobs and (self.state.identity.key is not None or self._is_slow_run())
         fullness = max(
             info.get_current_history_length()
             / (_LONGEST_KEYED_HISTORY if is_short else _LONGEST_HISTORY),
@@ -225,6 +227,15 @@ class ControlWorkflow(Generic[S]):
         )
         # An alert under way would be sent again by the next run, so it gets time to arrive.
         return fullness > (5 if self._jobs else 1)
+
+    def _is_slow_run(self) -> bool:
+        info = workflow.info()
+        return (
+            self._bars_format_1
+            and info.get_current_history_length() > _LONGEST_KEYED_HISTORY
+            and workflow.time() > info.start_time.timestamp() + _SLOW_RUN
+            and _patched_from_now("short-slow-runs")
+        )
 
     def _set_timer(self, now: float) -> None:
         """Keep one timer. One that rings too early costs less than replacing it at every batch."""

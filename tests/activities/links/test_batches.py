@@ -91,3 +91,8 @@ async def test_a_healthy_key_keeps_the_workflow_that_it_has_from_retiring(links)
     links.key._see(links.key.breaker.view.but(totals=Totals(ok=7)))
     await attempt(links.key)
     assert packed(links.key).totals == Totals(ok=1)
+
+
+async def test_a_key_that_is_new_to_a_worker_goes_by_its_routes_latency(links):
+    await attempt(links.key)
+    assert links.breaker("guard", "fake:a", "another").usual_latency == 0.1

@@ -19,6 +19,9 @@ async def test_keys_with_no_workflow_are_listed_counted_and_locked_out(fleet, pr
     with pytest.raises(RPCError, match="not found"):
         await fleet.client.get_workflow_handle(f"breaker:{route}~acme").describe()
 
+    keeper = fleet.client.get_workflow_handle(f"breaker:{route}")
+    await keeper.signal("recloser.message", "typed into the UI")
+
     async def counts(pattern=f"{guard.name}@*~*"):
         return {s.key: (s.state, s.totals.ok) for s in await fleet.breakers.status(pattern)}
 
@@ -28,7 +31,6 @@ async def test_keys_with_no_workflow_are_listed_counted_and_locked_out(fleet, pr
 
     await fleet.worker(guard)
     # The counts cross into the next run.
-    keeper = fleet.client.get_workflow_handle(f"breaker:{route}")
     first = (await keeper.describe()).run_id
     await keeper.cancel()
 
