@@ -12,7 +12,7 @@ TEST_TOOLS := hypothesis pytest pytest-asyncio pytest-timeout
 
 .PRECIOUS: $(ENVS)/%/.installed
 .PHONY: test-frameworks test-all-frameworks test-floors bench-covers
-.PHONY: demo test lint bench chaos
+.PHONY: demo test lint bench bench-short chaos
 
 demo: $(VENV)/.installed
 	$(BIN)/recloser demo
@@ -45,9 +45,10 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# PEERS=--write puts the table and the plot into benchmarks/README.md.
+# PEERS=--write puts the peers' tables into benchmarks/README.md.
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.peers $(PEERS)
+	$(BIN)/python -m benchmarks.outages
 	$(BIN)/python -m benchmarks.overhead
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.growth
@@ -56,6 +57,9 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.limits
 	$(BIN)/python -m benchmarks.degradation
 	$(BIN)/python -m benchmarks.loops
+
+bench-short: $(VENV)/.installed-bench
+	for each in peers outages overhead scale; do $(BIN)/python -m benchmarks.$$each --short || exit; done
 
 bench-covers: $(MAIN_FRAMEWORKS:%=$(ENVS)/%/.installed)
 	for each in $(MAIN_FRAMEWORKS); do $(ENVS)/$$each/bin/python -m benchmarks.covers $$each; done

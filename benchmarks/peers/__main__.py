@@ -1,53 +1,75 @@
-"""recloser beside its peers. Prints a table and saves a plot; ../README.md has the method."""
+"""recloser beside its peers. Saves each trial and prints tables; ../README.md has the method."""
 
 import argparse
+import asyncio
+import os
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.peers import report
-from benchmarks.peers.matrix import Matrix
-from benchmarks.peers.scenarios import SCENARIOS
-from benchmarks.peers.servers import find_redis
+from benchmarks.options import positive
+from benchmarks.peers import report, runner
+from benchmarks.peers.measure import load, path_of
+from benchmarks.peers.scenarios import ALL, SHORT
 from benchmarks.peers.systems import SYSTEMS
+from benchmarks.peers.timetable import Job, timetable
 from recloser.folder import FOLDER, make_private
 from recloser.testing import ServerError
 
 _ROOT = Path(__file__).parents[2]
-_FLEETS = [1, 4]
-_LONGEST_LAG = 1.0
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.peers", description=__doc__)
-    parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
-    parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
-    parser.add_argument("--workers", nargs="+", type=int, choices=range(1, 9), default=_FLEETS)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--rate", type=int, choices=range(1, 21), default=4, help="calls a second")
-    parser.add_argument("--quick", action="store_true", help="shorter runs, for development")
-    parser.add_argument("--write", action="store_true", help="put the table and plot in the README")
-    args = parser.parse_args()
-    matrix = Matrix(args.systems, args.scenarios, args.workers, args.seed, args.rate, args.quick)
-    whole = Matrix(list(SYSTEMS), list(SCENARIOS), _FLEETS, args.seed, args.rate, quick=False)
-    if args.write and matrix != whole:
-        parser.error("--write takes the whole matrix: no filter, and no --quick")
+def main(argv: Sequence[str] | None = None, root: Path = _ROOT) -> None:
+    args = _arguments(argv)
+    folder = root / FOLDER / ("peers-short" if args.short else "peers")
+    chosen = SHORT if args.short else ALL
+    scenarios = [each for each in chosen if not args.cells or each.cell in args.cells]
+    systems = [name for name in SYSTEMS if not args.systems or name in args.systems]
+    jobs = [Job(name, scenario) for scenario in scenarios for name in systems]
+    due = list(report.unfit(jobs, load(folder))) if args.resume else jobs
+    if due and not args.saved:
+        make_private(root / FOLDER)
+        _run(due, folder, args.busy / 100 * (os.cpu_count() or 1))
 
+    results = load(folder)
+    unfit = report.unfit(jobs, results)
+    if all(job.key in results for job in jobs):
+        print(tables := report.tables(scenarios, systems, results))
+    if unfit:
+        reasons = "".join(f"\n  {' '.join(job.key)} {why}" for job, why in unfit.items())
+        advice = "Add --resume, on an idle machine, to run only these again."
+        raise SystemExit(f"This run cannot be published:{reasons}\n{advice}")
+    if args.write:
+        report.rewrite(root / "benchmarks/README.md", f"{tables}\n{report.machine()}")
+
+
+def _run(jobs: Sequence[Job], folder: Path, cores: float) -> None:
+    for job in jobs:  # or an earlier run's figures would stand in for a trial that fails
+        path_of(folder, *job.key).unlink(missing_ok=True)
+    starts = timetable(jobs, cores)
+    seconds = max(start + job.seconds for job, start in starts.items())
+    print(f"{len(jobs)} trials take {seconds} s, once the systems have started", file=sys.stderr)
     try:
-        if any(SYSTEMS[name].server == "redis" for name in matrix.systems):
-            find_redis()  # now, and not minutes in
-        results = matrix.run()
+        asyncio.run(runner.run(starts, folder))
     except ServerError as error:
         raise SystemExit(f"Error: {error}") from None
-    table = report.table(matrix, results)
-    print(table)
-    if not args.write:
-        make_private(_ROOT / FOLDER)
-    image = _ROOT / ("benchmarks/images" if args.write else FOLDER) / "peers.png"
-    report.plot(matrix, results, image)
-    print(f"\nThe plot is in {image}")
-    if max(figures.lag for figures in results.values()) > _LONGEST_LAG:
-        print("The machine fell behind the traffic. Run this on an idle one, or lower --rate.")
-    if args.write:
-        report.rewrite(_ROOT / "benchmarks/README.md", table)
+
+
+def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.peers", description=__doc__)
+    parser.add_argument("--systems", nargs="+", choices=SYSTEMS)
+    part = parser.add_mutually_exclusive_group()
+    part.add_argument("--cells", nargs="+", choices=dict.fromkeys(each.cell for each in ALL))
+    part.add_argument("--short", action="store_true", help="a few trials, saved apart")
+    again = parser.add_mutually_exclusive_group()
+    again.add_argument("--resume", action="store_true", help="run only what is missing or lagged")
+    again.add_argument("--saved", action="store_true", help="run nothing; report what is saved")
+    parser.add_argument("--busy", type=positive, default=85, help="percent of the CPU to plan for")
+    parser.add_argument("--write", action="store_true", help="put the tables in the README")
+    args = parser.parse_args(argv)
+    if args.write and (args.short or args.cells or args.systems):
+        parser.error("--write takes every trial: no --short, --cells or --systems")
+    return args
 
 
 if __name__ == "__main__":

@@ -1,121 +1,119 @@
-"""The table and the plot."""
+"""The tables, and the check that a run must pass to be published."""
 
 import os
 import platform
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
+from statistics import fmean, geometric_mean, stdev
 
-from matplotlib.figure import Figure
+from benchmarks.peers.measure import LONGEST_LAG, Figures, Results
+from benchmarks.peers.scenarios import PLAIN, Scenario
+from benchmarks.peers.systems import REFERENCE, SYSTEMS
+from benchmarks.peers.timetable import Job
 
-from benchmarks.peers.matrix import Cell, Matrix
-from benchmarks.peers.scenarios import SCENARIOS
-from benchmarks.peers.systems import SYSTEMS
-from benchmarks.peers.trial import Figures
-
-Results = Mapping[Cell, Figures]
+# Each seed's figures, by a cell's title and then by a system's name.
+Cells = Mapping[str, Mapping[str, Sequence[Figures]]]
 
 _BEGIN, _END = "<!-- table begins -->", "<!-- table ends -->"
-_PLOT = "![Wasted requests and wrongly refused calls on four workers](images/peers.png)"
 _PACKAGES = ("temporalio", "tenacity", "pybreaker", "litellm", "pydantic-ai-slim")
 
 
-class Column(NamedTuple):
-    title: str
-    read: Callable[[Figures], float | None]
-    format: str
-    # How a peer's win here is named.
-    win: str
-    higher_wins: bool = False
+def unfit(jobs: Iterable[Job], results: Results) -> dict[Job, str]:
+    """The trials that cannot be published, each with the reason."""
+    reasons = {}
+    for job in jobs:
+        if (figures := results.get(job.key)) is None:
+            reasons[job] = "has no result"
+        elif figures.is_late:
+            reasons[job] = f"lagged by {figures.lag:.2f} s, where {LONGEST_LAG:g} s is allowed"
+    return reasons
 
 
-_COLUMNS = (
-    Column("Wasted requests", lambda figures: figures.wasted, ".0f", "requests"),
-    Column("Wasted dollars", lambda figures: figures.wasted_usd, ".3f", "dollars"),
-    Column("Usable answers", lambda figures: figures.usable, ".0f", "answers", higher_wins=True),
-    Column("Wrongly refused", lambda figures: figures.refused, ".0f", "refusals"),
-    Column("Seconds to return", lambda figures: figures.back_after, ".1f", "return"),
-)
-
-
-def table(matrix: Matrix, results: Results) -> str:
-    header = ["Scenario", "System", *(column.title for column in _COLUMNS), "Peer wins on"]
-    rows = [header, ["---", "---", *["---:"] * len(_COLUMNS), "---"]]
-    for scenario in matrix.scenarios:
-        calls = results[Cell(matrix.systems[0], scenario, matrix.workers[0])].calls
-        title = f"{SCENARIOS[scenario].title}, {calls} calls"
-        for system in matrix.systems:
-            cells = [Cell(system, scenario, workers) for workers in matrix.workers]
-            shown = [" / ".join(_shown(c, cell, results) for cell in cells) for c in _COLUMNS]
-            wins = [c.win for c in _COLUMNS if any(_wins(c, cell, results) for cell in cells)]
-            rows.append([title, SYSTEMS[system].title, *shown, ", ".join(wins)])
-            title = ""
-    lag = max(figures.lag for figures in results.values())
-    versions = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
-    return "\n".join(
+def tables(scenarios: Sequence[Scenario], systems: Sequence[str], results: Results) -> str:
+    cells: dict[str, dict[str, list[Figures]]] = {}
+    for scenario in scenarios:
+        for name in systems:
+            row = cells.setdefault(scenario.title, {})
+            row.setdefault(name, []).append(results[name, scenario.key])
+    plain = {each.title: cells[each.title] for each in PLAIN if each.title in cells}
+    parts = [_summary(plain, cells, systems)] if plain and REFERENCE in systems else []
+    lag = max(each.lag for row in cells.values() for seeds in row.values() for each in seeds)
+    return "\n\n".join(
         [
-            f"Figures are for {' / '.join(map(str, matrix.workers))} workers. "
-            "One in bold beats recloser's.\n",
-            *(f"| {' | '.join(row)} |" for row in rows),
-            f"\n{matrix.rate} calls a second, seed {matrix.seed}, on {os.cpu_count()} cores "
-            f"({platform.machine()}), Python {platform.python_version()},\n{versions}.",
-            f"In the slowest run, 95% of calls made their first request within {lag:.2f} s.",
+            *parts,
+            "Each figure is wasted + refused, as means over the seeds, then the standard deviation "
+            "of their sum.\nA row's lowest sum is in bold, among the systems that answered most.",
+            _details(cells, systems),
+            f"In the slowest trial, 95% of calls made their first request within {lag:.2f} s.",
         ]
     )
 
 
-def rewrite(page: Path, table: str) -> None:
+def machine() -> str:
+    versions = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
+    cores = f"{os.cpu_count()} cores ({platform.machine()})"
+    return f"Measured on {cores} with Python {platform.python_version()},\n{versions}."
+
+
+def rewrite(page: Path, text: str) -> None:
     before, _, rest = page.read_text(encoding="utf-8").partition(_BEGIN)
     _, found, after = rest.partition(_END)
     if not found:
         raise SystemExit(f"{page} lacks the markers {_BEGIN} and {_END}")
-    page.write_text(f"{before}{_BEGIN}\n{_PLOT}\n\n{table}\n{_END}{after}", encoding="utf-8")
+    page.write_text(f"{before}{_BEGIN}\n{text}\n{_END}{after}", encoding="utf-8")
 
 
-def plot(matrix: Matrix, results: Results, path: Path) -> None:
-    """Wasted requests beside wrong refusals on the largest fleet: one is the price of the other."""
-    workers, scenarios = max(matrix.workers), matrix.scenarios
-    figure = Figure(figsize=(1.4 + 1.5 * len(scenarios), 4.2), dpi=90, layout="constrained")
-    figure.suptitle(f"Workers: {workers}. Shorter is better.", fontsize=10)
-    grid = figure.subplots(2, len(scenarios), sharey=True, sharex="row", squeeze=False)
-    titles = [SYSTEMS[system].title for system in matrix.systems]
-    colours = ["#0969da" if system == "recloser" else "#afb8c1" for system in matrix.systems]
-    for row, column in zip(grid, (_COLUMNS[0], _COLUMNS[3]), strict=True):
-        row[0].set_ylabel(column.title)
-        for axes, scenario in zip(row, scenarios, strict=True):
-            cells = [Cell(system, scenario, workers) for system in matrix.systems]
-            bars = axes.barh(titles, [column.read(results[cell]) for cell in cells], color=colours)
-            axes.bar_label(bars, padding=2, fontsize=8)
-            axes.set_title(SCENARIOS[scenario].title, fontsize=9, loc="left")
-            axes.margins(x=0.25)
-            axes.set_xticks([])
-            axes.tick_params(length=0, labelsize=8)
-            axes.spines[["top", "right", "bottom"]].set_visible(False)
-    grid[0][0].invert_yaxis()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path)
-
-
-def _shown(column: Column, cell: Cell, results: Results) -> str:
-    value = column.read(results[cell])
-    if value is None:
-        return "never" if SCENARIOS[cell.scenario].outages else "–"
+def _summary(plain: Cells, cells: Cells, systems: Sequence[str]) -> str:
+    rows = []
+    for name in systems:
+        ratios = {title: _cost(row[name]) / _cost(row[REFERENCE]) for title, row in plain.items()}
+        worst = max(ratios, key=ratios.__getitem__)
+        figures = [each for row in cells.values() for each in row[name]]
+        rows.append(
+            [
+                SYSTEMS[name].title,
+                f"{geometric_mean(ratios.values()):.2f}",
+                "" if name == REFERENCE else f"{ratios[worst]:.2f} ({worst})",
+                f"{sum(each.wasted_usd for each in figures):.2f}",
+                f"{sum(each.unanswered for each in figures)}",
+            ]
+        )
+    header = ["System", "Cost of an outage", "At worst", "Dollars wasted", "No usable answer"]
     return (
-        f"**{value:{column.format}}**"
-        if _wins(column, cell, results)
-        else f"{value:{column.format}}"
+        f"The cost is a ratio to that of {SYSTEMS[REFERENCE].title}: the geometric mean over "
+        f"{len(plain)} plain outages, and the worst of them.\nThe last two columns are totals over "
+        f"every trial, the cases included.\n\n{_table(header, rows)}"
     )
 
 
-def _wins(column: Column, cell: Cell, results: Results) -> bool:
-    """Whether a peer's figure, as printed, is better than recloser's."""
-    baseline = results.get(cell._replace(system="recloser"))
-    if baseline is None:
-        return False
-    theirs, ours = column.read(results[cell]), column.read(baseline)
-    if theirs is None or ours is None:
-        return theirs is not None
-    return f"{theirs:{column.format}}" != f"{ours:{column.format}}" and (
-        (theirs > ours) == column.higher_wins
-    )
+def _details(cells: Cells, systems: Sequence[str]) -> str:
+    rows = []
+    for title, row in cells.items():
+        ranks = {name: (_unanswered(seeds), _cost(seeds)) for name, seeds in row.items()}
+        best = min(ranks.values())
+        rows.append([title, *(_shown(row[name], ranks[name] == best) for name in systems)])
+    return _table(["", *(SYSTEMS[name].title for name in systems)], rows)
+
+
+def _shown(seeds: Sequence[Figures], is_best: bool) -> str:
+    wasted, refused = fmean(each.wasted for each in seeds), fmean(each.refused for each in seeds)
+    digits = 1 if wasted + refused < 10 else 0
+    text = f"{wasted:.{digits}f}+{refused:.{digits}f}"
+    text = f"**{text}**" if is_best else text
+    if len(seeds) > 1:
+        text += f" ±{stdev(each.cost for each in seeds):.{digits}f}"
+    return f"{text}, {lost:.1f} unanswered" if (lost := _unanswered(seeds)) else text
+
+
+def _cost(seeds: Sequence[Figures]) -> float:
+    return fmean(each.cost for each in seeds)
+
+
+def _unanswered(seeds: Sequence[Figures]) -> float:
+    return fmean(each.unanswered for each in seeds)
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    rule = ["---", *["---:"] * (len(header) - 1)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))

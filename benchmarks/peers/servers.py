@@ -7,12 +7,9 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-
-from google.protobuf.duration_pb2 import Duration
-from temporalio.api.workflowservice.v1 import RegisterNamespaceRequest
 
 from recloser import Breakers
 from recloser.testing import LocalServer, ServerError
@@ -55,17 +52,9 @@ async def redis_server() -> AsyncIterator[str]:
 
 
 @asynccontextmanager
-async def temporal_server(namespaces: Sequence[str]) -> AsyncIterator[str]:
-    """A namespace for each run keeps one run's workers from serving another's breakers."""
+async def temporal_server() -> AsyncIterator[str]:
     async with LocalServer() as server:
-        service = (await server.connect()).workflow_service
-        for name in namespaces:
-            await service.register_namespace(
-                RegisterNamespaceRequest(
-                    namespace=name, workflow_execution_retention_period=Duration(seconds=86400)
-                )
-            )
-            await Breakers(await server.connect(namespace=name)).setup()
+        await Breakers(await server.connect()).setup()
         yield server.address
 
 

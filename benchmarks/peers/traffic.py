@@ -46,12 +46,12 @@ class _Rate(NamedTuple):
 
 
 _RATES = {
-    0.5: _Rate(9, (5, 15, 45), 4, 30),
-    4: _Rate(5, (5, 15, 45), 3, 10),
-    40: _Rate(3, (5, 15), 2, 7),
+    0.5: _Rate(5, (5, 15, 45), 4, 25),
+    4: _Rate(3, (5, 15, 45), 3, 10),
+    40: _Rate(3, (5,), 2, 7),
 }
 # The width of the range that each length stands for: a whole number of 5 s cooldowns.
-_WIDTHS = {5: 5, 15: 10, 45: 20}
+_WIDTHS = {5: 5, 10: 5, 15: 10, 45: 20}
 
 
 def varied(cell: str, length: int, seeds: int) -> list[float]:

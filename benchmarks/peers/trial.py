@@ -1,129 +1,116 @@
-"""One run: a system's workers take a scenario's traffic, and the provider keeps the score."""
+"""One trial: a system's workers take the traffic, and the provider keeps the log."""
 
 import asyncio
-import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
 
-from benchmarks.peers import scenarios
-from benchmarks.peers.scenarios import GOOD, GOOD_TEXT, PRIMARY, SECOND, THRESHOLD, Scenario
-from benchmarks.peers.systems import Ask, Site, System
-from recloser.testing import Provider, Request
+from benchmarks.peers.measure import USAGE, Ending, Entry, Figures, Reply, measure
+from benchmarks.peers.scenarios import MODELS, SECOND, Call, Scenario
+from benchmarks.peers.systems import SICK_KEY, THRESHOLD, Ask, Site, System
+from recloser.testing import Provider, Request, answer, error
 from recloser.testing.behaviours import Behaviour
 
+_GOOD_TEXT = "A usable answer."
 _CALL_SECONDS = 30
-_WARM_UP = "warm-up"
+_SLOW_SECONDS = 6
 
 
-@dataclass(frozen=True)
-class Figures:
-    calls: int
-    wasted: int
-    wasted_usd: float
-    usable: int
-    refused: int
-    # Seconds, as a mean over the outages. None with no outage, or where the system never returned.
-    back_after: float | None
-    # Nineteen in twenty calls made their first request within this many seconds.
-    lag: float
+def _behaviours(delay: float) -> Mapping[Reply, Behaviour]:
+    broke = "You exceeded your current quota."
+    wait = {"retry-after": "1"}
+    return {
+        "good": answer(_GOOD_TEXT, usage=USAGE, delay=delay),
+        "slow": answer(_GOOD_TEXT, usage=USAGE, delay=_SLOW_SECONDS),
+        "empty": answer("", usage=USAGE, delay=delay),
+        "503": error(503, "The server is overloaded.", delay=delay),
+        "no-credit": error(429, broke, code="insufficient_quota", delay=delay),
+        "bad-key": error(401, "Incorrect API key provided.", code="invalid_api_key", delay=delay),
+        "throttled": error(429, "Rate limit reached.", code="rate_limit_exceeded", headers=wait),
+    }
 
 
-class Trial:
-    def __init__(self, scenario: Scenario, seed: int, rate: int) -> None:
-        self.scenario, self.calls = scenario, scenario.calls(seed, rate)
+class Run:
+    def __init__(self, system: System, scenario: Scenario, server: str | None) -> None:
+        self._system, self._scenario, self._server = system, scenario, server
+        self._behaviours = _behaviours(scenario.reply_seconds)
+        self._log: list[Entry] = []
         self._began = 0.0
 
-    async def run(self, system: System, workers: int, name: str, server: str | None) -> Figures:
+    async def figures(self) -> Figures:
+        scenario = self._scenario
         with Provider() as provider:
-            provider.script(PRIMARY, self._reply)
-            provider.script(SECOND, GOOD)
-            site = Site(name, provider.url, self.scenario.cooldown, server)
-            async with AsyncExitStack() as first, AsyncExitStack() as second:
-                asks = await _start(system, site, workers, first)
-                for ask in asks:
-                    await ask(_WARM_UP)
+            for model in MODELS:
+                provider.script(model, self._respond)
+            site = Site(scenario, provider.url, self._server)
+            async with AsyncExitStack() as old, AsyncExitStack() as new:
+                self._ask: Ask = await old.enter_async_context(self._system.fleet(site))
+                await self._warm_up()
                 self._began = time.time()
-                calls = [asyncio.create_task(self._call(n, asks)) for n in range(len(self.calls))]
-                if (restart_at := self.scenario.restart_at) is not None:
-                    await self._sleep_until(restart_at)
-                    asks[:] = await _start(system, site, workers, second)
+                calls = [asyncio.create_task(self._call(call)) for call in scenario.calls]
+                if scenario.restart_at is not None:
+                    await self._sleep_until(scenario.restart_at)
+                    self._ask = await new.enter_async_context(self._system.fleet(site))
                     now = time.time() - self._began
-                    begun = sum(call.at <= now for call in self.calls)
-                    await asyncio.wait(calls[:begun])
-                    await first.aclose()
-                answers = await asyncio.gather(*calls)
-            requests = [each for each in provider.requests() if each.text != _WARM_UP]
-        return self._figures(requests, answers)
+                    await asyncio.wait(calls[: sum(call.at <= now for call in scenario.calls)])
+                    await old.aclose()
+                endings = await asyncio.gather(*calls)
+        return measure(scenario, self._log, endings)
 
-    async def _call(self, number: int, asks: Sequence[Ask]) -> str | None:
-        await self._sleep_until(self.calls[number].at)
+    async def _warm_up(self) -> None:
+        """Every worker and every guard has served a call. Their numbers are negative."""
+        scenario = self._scenario
+        for turn in range(max(scenario.workers, scenario.guards)):
+            await self._ask(Call(-1 - turn, guard=turn % scenario.guards))
+
+    async def _call(self, call: Call) -> Ending:
+        await self._sleep_until(call.at)
+        began, text = time.time() - self._began, None
         with suppress(Exception):  # each system has its own way to say that it has no answer
-            return await asyncio.wait_for(asks[number % len(asks)](str(number)), _CALL_SECONDS)
-        return None
+            text = await asyncio.wait_for(self._ask(call), _CALL_SECONDS)
+        return Ending(began, usable=text == _GOOD_TEXT)
 
     async def _sleep_until(self, at: float) -> None:
         await asyncio.sleep(self._began + at - time.time())
 
-    def _reply(self, request: Request) -> Behaviour:
-        if request.text == _WARM_UP:
-            return GOOD
-        if self.scenario.is_down(request.at - self._began):
-            return self.scenario.fault
-        return scenarios.EMPTY if self.calls[int(request.text)].noop else GOOD
+    def _respond(self, request: Request) -> Behaviour:
+        number, at = int(request.text), request.at - self._began
+        if number < 0:
+            return answer(_GOOD_TEXT, usage=USAGE)
+        to_primary = request.model != SECOND
+        reply = self._reply(self._scenario.calls[number], at, request) if to_primary else "good"
+        self._log.append(Entry(number, at, to_primary, reply))
+        return self._behaviours[reply]
 
-    def _figures(self, requests: Sequence[Request], answers: Sequence[str | None]) -> Figures:
-        primary = [each for each in requests if each.model == PRIMARY]
-        replies = [self._reply(each) for each in primary]
-        asked = {each.text for each in primary}
-        # When each call that passed the primary over did so: at its request, if it made any.
-        moments = {str(number): call.at for number, call in enumerate(self.calls)}
-        moments |= {each.text: each.at - self._began for each in requests}
-        passed_over = [at for text, at in moments.items() if text not in asked]
-        good = [each.at - self._began for each in primary if self._reply(each) is GOOD]
-        waits = [
-            min((at - healed for at in good if at >= healed), default=None)
-            for _, healed in self.scenario.outages
-        ]
-        known = [wait for wait in waits if wait is not None]
-        firsts = {int(each.text): each.at - self._began for each in reversed(requests)}
-        lags = [at - self.calls[number].at for number, at in firsts.items()]
-        return Figures(
-            calls=len(self.calls),
-            wasted=sum(reply is not GOOD for reply in replies),
-            wasted_usd=replies.count(scenarios.EMPTY) * scenarios.REPLY_USD,
-            usable=answers.count(GOOD_TEXT),
-            refused=sum(not self.scenario.is_down(at) for at in passed_over),
-            back_after=statistics.fmean(known) if known and known == waits else None,
-            lag=statistics.quantiles(lags, n=20)[-1],
-        )
+    def _reply(self, call: Call, at: float, request: Request) -> Reply:
+        scenario = self._scenario
+        if scenario.limit:
+            served = sum(entry.reply == "good" and entry.at > at - 1 for entry in self._log)
+            return "good" if served < scenario.limit else "throttled"
+        if call.tenant == 0:
+            return "no-credit"
+        is_sick = SICK_KEY in request.headers["authorization"]
+        if scenario.is_down_for(call, at) or (is_sick and scenario.is_down(at)):
+            return scenario.fault
+        return "empty" if call.noop else "good"
 
 
-async def check_sharing(system: System, name: str, server: str | None) -> None:
+async def check_sharing(system: System, server: str | None) -> None:
     """Prove that two workers in one process share what they would as two processes, and no more.
 
-    One worker meets an outage. Then the other, which has been idle, takes a call.
+    One worker meets an outage. Then it takes one more call, and so does the other.
     """
+    failing = [Call(2 * turn) for turn in range(THRESHOLD)]
+    again, other = Call(2 * THRESHOLD), Call(1)
     with Provider() as provider:
-        provider.script(PRIMARY, scenarios.EMPTY)
-        provider.script(SECOND, GOOD)
-        site = Site(name, provider.url, 60, server)
-        async with AsyncExitStack() as stack:
-            one, other = await _start(system, site, 2, stack)
-            for _ in range(THRESHOLD + 2):
-                await one("one")
-                await asyncio.sleep(0.3)
-            await other("other")
-        asked = [each.text for each in provider.requests(PRIMARY)]
-    expected = {
-        "nobody": ["one"] * (THRESHOLD + 2) + ["other"],
-        "itself": ["one"] * THRESHOLD + ["other"],
-        "the fleet": ["one"] * THRESHOLD,
-    }[system.learns_from]
-    if asked != expected:
+        provider.script(other.primary, answer("", usage=USAGE))
+        provider.script(SECOND, _GOOD_TEXT)
+        scenario = Scenario("sharing", 0, rate=1, seconds=0, workers=2)
+        async with system.fleet(Site(scenario, provider.url, server)) as ask:
+            for call in (*failing, again, other):
+                await ask(call)
+                await asyncio.sleep(0.5)
+        asked = [int(each.text) for each in provider.requests(other.primary)]
+    more = {"nobody": [again, other], "itself": [other], "the fleet": []}[system.learns_from]
+    if asked != (expected := [call.number for call in (*failing, *more)]):
         raise RuntimeError(f"{system.title}: {expected} should have asked the primary, not {asked}")
-
-
-async def _start(system: System, site: Site, workers: int, stack: AsyncExitStack) -> list[Ask]:
-    return [await stack.enter_async_context(system.worker(site)) for _ in range(workers)]

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache, partial
 
 from pydantic_ai import Agent, ModelResponse
 from pydantic_ai.exceptions import ModelAPIError
@@ -10,8 +11,8 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from benchmarks.peers.plain import sdk_client
-from benchmarks.peers.scenarios import ROUTES
-from benchmarks.peers.systems import Ask, Site
+from benchmarks.peers.scenarios import SECOND, Call
+from benchmarks.peers.systems import LIMITED_ATTEMPTS, Ask, Site, in_turn
 
 
 def is_empty(response: ModelResponse) -> bool:
@@ -19,12 +20,21 @@ def is_empty(response: ModelResponse) -> bool:
 
 
 @asynccontextmanager
-async def worker(site: Site) -> AsyncIterator[Ask]:
-    async def ask(text: str) -> str:
-        return (await agent.run(text)).output
-
-    async with sdk_client(site) as sdk:
+async def _worker(site: Site, index: int) -> AsyncIterator[Ask]:
+    @cache
+    def agent_of(primary: str) -> Agent[None, str]:
+        if site.scenario.limit:
+            retrying = sdk.with_options(max_retries=LIMITED_ATTEMPTS - 1)
+            return Agent(OpenAIChatModel(primary, provider=OpenAIProvider(openai_client=retrying)))
         provider = OpenAIProvider(openai_client=sdk)
-        models = [OpenAIChatModel(route, provider=provider) for route in ROUTES]
-        agent = Agent(FallbackModel(*models, fallback_on=[ModelAPIError, is_empty]))
+        models = [OpenAIChatModel(model, provider=provider) for model in (primary, SECOND)]
+        return Agent(FallbackModel(*models, fallback_on=[ModelAPIError, is_empty]))
+
+    async def ask(call: Call) -> str:
+        return (await agent_of(call.primary).run(str(call.number))).output
+
+    async with sdk_client(site, index) as sdk:
         yield ask
+
+
+fleet = partial(in_turn, _worker)

@@ -1,55 +1,65 @@
 """Plain Temporal: an activity with a retry policy, whose retry goes to the second route."""
 
-import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from functools import partial
 
 from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.common import RetryPolicy
 from temporalio.worker import Worker
 
+from benchmarks.peers.lanes import LANE, answers, in_lanes
 from benchmarks.peers.plain import complete, sdk_client
-from benchmarks.peers.scenarios import ROUTES
-from benchmarks.peers.systems import Ask, Site
+from benchmarks.peers.scenarios import SECOND, Call
+from benchmarks.peers.systems import LIMITED_ATTEMPTS, Site
+
+_ONCE_EACH = RetryPolicy(timedelta(milliseconds=10), maximum_attempts=2)
+_BACKING_OFF = RetryPolicy(maximum_attempts=LIMITED_ATTEMPTS)
 
 
-@workflow.defn(sandboxed=False)
-class PlainCall:
+@workflow.defn(name=LANE, sandboxed=False)
+class Lane:
+    @workflow.init
+    def __init__(self, is_limited: bool) -> None:
+        self._retries = _BACKING_OFF if is_limited else _ONCE_EACH
+
     @workflow.run
-    async def run(self, text: str) -> str:
+    async def run(self, is_limited: bool) -> None:
+        await workflow.wait_condition(lambda: False)
+
+    @workflow.update(name=LANE)
+    async def take(self, batch: list[Call]) -> list[str]:
+        return await answers(self._ask, batch)
+
+    async def _ask(self, call: Call) -> str:
+        minute = timedelta(seconds=60)
         answer: str = await workflow.execute_activity(
-            "attempt",
-            text,
-            start_to_close_timeout=timedelta(seconds=60),
-            retry_policy=RetryPolicy(timedelta(milliseconds=10), maximum_attempts=len(ROUTES)),
+            "attempt", call, start_to_close_timeout=minute, retry_policy=self._retries
         )
         return answer
 
 
 @asynccontextmanager
-async def worker(site: Site) -> AsyncIterator[Ask]:
+async def _worker(site: Site, index: int, queue: str) -> AsyncIterator[Client]:
     assert site.server is not None
-    client = await Client.connect(site.server, namespace=site.name)
-    queue = uuid.uuid4().hex
+    client, limit = await Client.connect(site.server), site.scenario.limit
 
     @activity.defn
-    async def attempt(text: str) -> str:
-        return await complete(sdk, ROUTES[activity.info().attempt - 1], text)
+    async def attempt(call: Call) -> str:
+        is_first = limit is not None or activity.info().attempt == 1
+        return await complete(sdk, call.primary if is_first else SECOND, call)
 
-    async def ask(text: str) -> str:
-        id = uuid.uuid4().hex
-        return await client.execute_workflow(PlainCall.run, text, id=id, task_queue=queue)
+    worker = Worker(
+        client,
+        task_queue=queue,
+        workflows=[Lane],
+        activities=[attempt],
+        max_task_queue_activities_per_second=limit and 0.9 * limit,  # recloser's margin
+    )
+    async with sdk_client(site, index) as sdk, worker:
+        yield client
 
-    async with (
-        sdk_client(site) as sdk,
-        Worker(
-            client,
-            task_queue=queue,
-            workflows=[PlainCall],
-            activities=[attempt],
-            graceful_shutdown_timeout=timedelta(seconds=5),
-        ),
-    ):
-        yield ask
+
+fleet = partial(in_lanes, _worker)
