@@ -110,7 +110,7 @@ async def test_an_agent_that_never_stops_is_held_to_the_money(case, bound):
     case.provider.script(
         case.first, answer(tool_calls=[("find_order", {"order": 1})], usage=(900, 50))
     )
-    options = {"per_workflow": Budget(usd=0.45), "limits": [Limit(unique(), usd=1.3, per="month")]}
+    options = {"per_workflow": Budget(usd=0.45), "limits": [Limit(unique(), usd=0.45, per="month")]}
     await case.run(case.recloser(fallback=False, **{bound: options[bound]}))
     assert case.reasons[-1] == {"per_workflow": "over_budget", "limits": "over_limit"}[bound]
     assert 2 <= len(case.asked) <= 4  # at $0.095 each, and with room for the longest answer
@@ -134,3 +134,17 @@ async def test_histories_are_alike_and_replay_with_and_without_recloser(case, ou
     for run, plugins in ((0, [theirs, recloser]), (0, [recloser, theirs]), (1, [theirs])):
         replayer = Replayer(workflows=[case.app.Support], plugins=plugins)
         await replayer.replay_workflow(await runs[run].fetch_history())
+
+
+@pytest.mark.parametrize("per", ["month", 60])
+async def test_a_limit_under_the_usual_answer_shortens_a_request_that_sets_none(case, per):
+    case.provider.script(case.first, answer("Hello", usage=(900, 5)))
+    limits = [Limit(unique(), tokens=4000, per=per)]
+    assert await case.run(case.recloser(fallback=False, limits=limits)) == "Hello"
+    assert 64 <= case.asked[0].body["max_output_tokens"] < 4000
+
+
+async def test_with_no_budget_or_limit_a_request_gets_no_max_tokens(case):
+    case.provider.script(case.first, "Hello")
+    assert await case.run(case.recloser()) == "Hello"
+    assert case.asked[0].body.get("max_output_tokens") is None

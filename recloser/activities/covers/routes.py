@@ -95,12 +95,12 @@ class FrameworkRoute(CoveredRoute):
         self._call, self._runtime = call, runtime
         self._model, terms = _listed(call.listed_as(name), price_of(runtime.cover, name))
         size = prompt.size + prompt.attachments * terms.image_tokens
-        is_open_ended = call.max_tokens is None and (room.usd, room.tokens) != (None, None)
+        self._has_budget = (room.usd, room.tokens) != (None, None)
         # A framework's own settings may ask for a cache.
         self.argument = Fitted(input_bytes=size, is_unbounded=call.is_tied, caches=True)
         self.plan = self.plan.but(
             max_tokens=call.max_tokens or _tokens_within(room, size + _OVERHEAD, terms.price),
-            is_elastic=is_open_ended and call.TAKES_MAX_TOKENS,
+            is_elastic=call.max_tokens is None and call.TAKES_MAX_TOKENS,
             is_unbounded=terms.is_unbounded or not call.TAKES_MAX_TOKENS,
             price=terms.price,
             tiers=() if call.is_tied else terms.tiers,
@@ -136,10 +136,10 @@ class FrameworkRoute(CoveredRoute):
 
     def _max_tokens(self, request: AttemptRequest) -> int | None:
         """A request that sets no limit on its answer gets one only where tokens are rationed."""
-        if self._call.max_tokens is not None or not self._call.TAKES_MAX_TOKENS:
+        if not self.plan.is_elastic:
             return None
         limits = self._runtime.links.limits.over(request, self.plan)
-        if self.plan.is_elastic or any(each.unit != "requests" for each in limits):
+        if self._has_budget or any(each.unit != "requests" for each in limits):
             return request.most_tokens or self.plan.max_tokens
         return None
 

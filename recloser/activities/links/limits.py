@@ -114,6 +114,10 @@ class Limits:
             weight = link.terms.weight(self._worst(hold.shortened or request))
             return claim._replace(weight=weight or (4 * ROUNDING if hold.scout else 0.0))
 
+        for pace in (link for link in links if isinstance(link, PaceLink)):
+            if claim_on(pace).weight > (most := pace.terms.amount):
+                asked = hold.shortened or request
+                hold.shortened = asked.within(pace.terms, _SHARE_OF_ROOM * most)
         for cap in (link for link in links if isinstance(link, CapLink)):
             while isinstance(taken := await cap.take(claim_on(cap)), Fault):
                 asked, room = hold.shortened or request, cap.room_short_of(claim_on(cap).weight)
