@@ -6,6 +6,7 @@ last of the heartbeat's details. None of these is a command, so a history replay
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from temporalio.api.common.v1 import Payload
 from temporalio.api.failure.v1 import Failure
@@ -34,16 +35,26 @@ def marked(payload: Payload, report: Report) -> Payload:
     return payload
 
 
-async def leaves_metadata_plain(codec: PayloadCodec | None) -> bool:
-    """Whether a codec encodes only a payload's data, so that a report must hold no words."""
-    if codec is None:
-        return False
-    probe = json_payload("null")
-    probe.metadata[COVERED] = b"{}"
-    try:
-        return any(COVERED in each.metadata for each in await codec.encode([probe]))
-    except Exception:  # it may work only within a workflow's or an activity's context
-        return True
+class Carriage(NamedTuple):
+    """What a codec does with a report in a payload's metadata."""
+
+    # It encodes only the data, so a report must hold no words.
+    leaves_plain: bool = False
+    drops: bool = False
+
+    @classmethod
+    async def by(cls, codec: PayloadCodec | None) -> "Carriage":
+        if codec is None:
+            return cls()
+        probe = json_payload("null")
+        probe.metadata[COVERED] = b"{}"
+        try:
+            [encoded] = await codec.encode([probe])
+            is_plain = COVERED in encoded.metadata
+            [decoded] = await codec.decode([encoded])
+        except Exception:  # it may work only within a workflow's or an activity's context
+            return cls(leaves_plain=True, drops=True)
+        return cls(leaves_plain=is_plain, drops=COVERED not in decoded.metadata)
 
 
 def mark_failure(failure: Failure, report: Report) -> None:

@@ -33,7 +33,7 @@ from recloser.breakers.call.step import step
 from recloser.breakers.call.timing import Timing
 from recloser.breakers.scorecard.counting import call_counts, endings_of
 from recloser.temporal.attempt import RUNNING, Running
-from recloser.temporal.covered import mark_failure, marked
+from recloser.temporal.covered import Carriage, mark_failure, marked
 from recloser.temporal.events import WorkflowEvent
 from recloser.temporal.wire import AttemptOutput, inheritance_in
 
@@ -49,7 +49,7 @@ class Driver:
     this_try: Try
     held: HeldShare | None
     loop: CoveredLoop | None
-    hides_words: bool
+    carriage: Carriage
     _output: AttemptOutput | None = field(default=None, init=False)
     _has_run: bool = field(default=False, init=False)
     _dearest: Cost | None = field(default=None, init=False)
@@ -84,11 +84,13 @@ class Driver:
                     if self.loop is not None:
                         why, now = self.loop.reason, time.time()
                         call = recovery.noted(call, Outcome.OK, "tool_loop", why, call.verdict, now)
+                    await self._account_for(call)
                     report = self._counted(call, self._report(call, command))
                     return RawValue(marked(self._output.payload, report))
                 case _:
                     goes_on = False
             if not goes_on:
+                await self._account_for(call)
                 return self._failed(call)
 
     def _resumed(self) -> tuple[Call, News]:
@@ -161,6 +163,11 @@ class Driver:
         self._output = output
         return Attempted(covered.heard(call, output.result, was_failing), random.random())
 
+    async def _account_for(self, call: Call) -> None:
+        """Where the report cannot reach the workflow, its budget must still learn the cost."""
+        if self.held and self.carriage.drops and call.ledger.spent.attempts:
+            await self.held.tell(call.ledger.spent, self._dearest)
+
     def _link(self, route: str) -> BreakerLink:
         return self.runtime.links.breaker(self.runtime.spec.name, route, None)
 
@@ -199,8 +206,9 @@ class Driver:
             self.this_try.leave(self._report(call).but(running=running))
 
     def _report(self, call: Call, finish: Finish | None = None) -> Report:
+        hides_words = self.carriage.leaves_plain
         return Report(
-            record=covered.record_of(call, finish, time.time(), hides_words=self.hides_words),
+            record=covered.record_of(call, finish, time.time(), hides_words=hides_words),
             dearest=self._dearest,
             began=call.ledger.began,
             parking=call.parking,

@@ -24,7 +24,7 @@ from recloser.breakers.base import names
 from recloser.breakers.base.budget import Budget
 from recloser.breakers.base.hints import described
 from recloser.breakers.spec.covers import Cover, Covers, fallbacks_of
-from recloser.temporal.covered import leaves_metadata_plain, share_in
+from recloser.temporal.covered import Carriage, share_in
 from recloser.temporal.wire import misuse
 
 # Temporal's own time-out comes first. Ours then tells the breaker.
@@ -39,15 +39,14 @@ class Covering:
     def __init__(self, covers: Covers, links: Links) -> None:
         self.covers, self.links = covers, links
         self.runtime = lru_cache(maxsize=1000)(self._runtime)
-        self._hides_words: bool | None = None
+        self._carriage: Carriage | None = None
         if covers.agents is not None:
             find_listing("", "", "")  # loads the prices now, and not within a first call
 
-    async def hides_words(self) -> bool:
-        if self._hides_words is None:
-            codec = self.links.client.data_converter.payload_codec
-            self._hides_words = await leaves_metadata_plain(codec)
-        return self._hides_words
+    async def carriage(self) -> Carriage:
+        if self._carriage is None:
+            self._carriage = await Carriage.by(self.links.client.data_converter.payload_codec)
+        return self._carriage
 
     def _runtime(
         self, kind: type[CoverRuntime], cover: Cover, guard: str, routes: tuple[str, ...]
@@ -81,8 +80,8 @@ class CoverInterceptor(ActivityInboundInterceptor):
         runtime, routes, args, loop = found
         _check_prices(runtime, routes, held)
         by_name = {route.plan.name: route for route in routes}
-        execute, hides = self.next.execute_activity, await self._covering.hides_words()
-        driver = Driver(runtime, by_name, input, args, execute, self._try, held, loop, hides)
+        execute, carriage = self.next.execute_activity, await self._covering.carriage()
+        driver = Driver(runtime, by_name, input, args, execute, self._try, held, loop, carriage)
         return await driver.drive()
 
     def _activity(self, name: str, input: ExecuteActivityInput) -> Covered | None:

@@ -62,6 +62,7 @@ class Claim(Frozen):
     spent: Spent
     # What it will have spent, at worst, after its next attempt.
     total: Spent
+    dearest: Cost | None = None
 
 
 @dataclass
@@ -69,6 +70,7 @@ class _Running:
     activity: str
     held: Amounts
     spent: Spent = field(default_factory=Spent)
+    dearest: Cost | None = None
     wants: Amounts | None = None
 
 
@@ -106,8 +108,12 @@ class Shares:
     def claim(self, claim: Claim) -> None:
         if (own := self._calls.get(claim.call)) is not None:
             own.spent, own.held = claim.spent, amounts(claim.spent, self.ledger.budget)
-            own.wants = amounts(claim.total, self.ledger.budget)
+            own.wants, own.dearest = amounts(claim.total, self.ledger.budget), claim.dearest
             self._grant()
+
+    def claimed(self, call: int) -> tuple[Spent, Cost | None]:
+        """What the call last said that it had spent, and its dearest attempt."""
+        return self._calls[call].spent, self._calls[call].dearest
 
     def end(self, call: int, spent: Spent, dearest: Cost | None) -> None:
         own = self._calls.pop(call)

@@ -32,7 +32,7 @@ from temporalio.worker import (
 )
 
 from recloser.breakers.base import names
-from recloser.breakers.base.budget import Budget, Ledger, Spent
+from recloser.breakers.base.budget import Budget, Ledger
 from recloser.breakers.call.covered import Report
 from recloser.breakers.call.shares import Claim, Shares
 from recloser.breakers.spec.covers import Covers
@@ -46,6 +46,7 @@ Start = TypeVar("Start", StartActivityInput, StartLocalActivityInput)
 
 # Strands puts a failed call in this. Temporal takes it for a bug, and retries the task for ever.
 _WRAPPER = "EventLoopException"
+_OUTSIDE_THE_TASK = "A Task does not bound covered calls; pass RecloserPlugin(per_workflow=)"
 
 
 class CoveredCalls(WorkflowInboundInterceptor):
@@ -88,6 +89,7 @@ class _Outbound(WorkflowOutboundInterceptor):
     ) -> None:
         super().__init__(next)
         self._covers, self._budget = covers, budget
+        self._has_warned = False
 
     @cached_property
     def _shares(self) -> Shares | None:
@@ -124,6 +126,9 @@ class _Outbound(WorkflowOutboundInterceptor):
         is_model = self._covers.may_be_a_model_call(input.activity)
         if REQUEST.get() is not None or not (is_model or self._covers.of_activity(input.activity)):
             return start(input)
+        if self._budget is None and not self._has_warned and _bounds_cost(Scope.current()):
+            self._has_warned = True
+            workflow.logger.warning(_OUTSIDE_THE_TASK)
         call = _CoveredCall(input, self._shares, is_model)
         handle = start(input)
         handle.add_done_callback(call.ended)
@@ -166,7 +171,8 @@ class _CoveredCall:
             self._family.spent(report.record.spent, Scope.current(), report.record.spent.attempts)
         if self._shares is None:
             return
-        spent, dearest = (report.record.spent, report.dearest) if report else (Spent(), None)
+        claimed = self._shares.claimed(self._share.call)
+        spent, dearest = (report.record.spent, report.dearest) if report else claimed
         cause = error.cause if isinstance(error, ActivityError) else error
         if error is not None and not isinstance(cause, ApplicationError):
             spent = self._shares.unreported(self._share.call, spent, dearest, self._is_model)
@@ -188,6 +194,10 @@ class _Result:
     """As an activity's result type, it has `read` decode the payload, metadata and all."""
 
     read: ClassVar[Callable[[Payload], Any]]
+
+
+def _bounds_cost(scope: Scope) -> bool:
+    return any((each.budget.usd, each.budget.tokens) != (None, None) for each in scope.ledgers)
 
 
 def _converter_for(input: StartActivityInput | StartLocalActivityInput) -> PayloadConverter:
