@@ -8,11 +8,11 @@ import uuid
 
 from temporalio.client import Client
 
-from recloser.activities.links.limit import Claim, LimitLink, Settle, signalled
+from recloser.activities.links.leasing import Demand, LimitLink, Settle, signalled
 from recloser.breakers.base.faults import Fault
 from recloser.breakers.limits.cap import Cap
+from recloser.breakers.limits.holding import Holding
 from recloser.breakers.limits.limit import ROUNDING, Terms
-from recloser.breakers.limits.purse import Purse
 from recloser.temporal.limits import read_limit, workflow_of
 
 _TICK = 1.0
@@ -24,37 +24,39 @@ _BREATH = 0.01
 class CapLink(LimitLink):
     def __init__(self, client: Client, terms: Terms, started: float) -> None:
         super().__init__(client, terms, started)
-        self._purse = _new_purse()
+        self._holding = _new_holding()
         self._heard: Cap | None = None
-        self._waiting: list[Claim] = []
+        self._waiting: list[Demand] = []
         self._changed = asyncio.Event()
         # The least that did not fit, and when that was last confirmed.
         self._too_much, self._confirmed = math.inf, -math.inf
         self._room = math.inf
 
-    async def take(self, claim: Claim) -> Settle | Fault:
+    async def take(self, demand: Demand) -> Settle | Fault:
         """Wait only for a slice, or while running attempts' reservations are in the way."""
-        self._waiting.append(claim)
+        self._waiting.append(demand)
         arrived = time.monotonic()
         try:
             while True:
                 now = time.monotonic()
-                if (purse := self._current(now)).take(claim.weight, now):
+                if (holding := self._current(now)).take(demand.weight, now):
                     self._tend()
-                    return lambda used: self._settle(purse, claim, used)
-                if claim.weight >= self._too_much and self._confirmed >= arrived:
-                    needs = f"has too little left for {self.terms.figure(claim.weight)}"
-                    return self.refusal(needs, purse.ends - now if purse.ends < math.inf else None)
+                    return lambda used: self._settle(holding, demand, used)
+                if demand.weight >= self._too_much and self._confirmed >= arrived:
+                    needs = f"has too little left for {self.terms.figure(demand.weight)}"
+                    return self.refusal(
+                        needs, holding.ends - now if holding.ends < math.inf else None
+                    )
                 self.nudge()
                 if not self.is_reachable:
                     return self.refusal("is out of reach, and this worker's slice is spent")
-                if now >= claim.gives_up:
+                if now >= demand.gives_up:
                     return self.refusal("had no room in time")
-                if now >= claim.leaves:
-                    return self.wait(min(_TICK, claim.gives_up - now))
-                await signalled(self._changed, min(claim.leaves, claim.gives_up) - now)
+                if now >= demand.leaves:
+                    return self.wait(min(_TICK, demand.gives_up - now))
+                await signalled(self._changed, min(demand.leaves, demand.gives_up) - now)
         finally:
-            self._waiting.remove(claim)
+            self._waiting.remove(demand)
 
     def room_short_of(self, weight: float) -> float | None:
         """What is left, if that is known to be too little for `weight`."""
@@ -62,18 +64,18 @@ class CapLink(LimitLink):
 
     async def close(self) -> None:
         await super().close()
-        if self._purse.ceiling or self._purse.spent:
+        if self._holding.ceiling or self._holding.spent:
             await self._report([], is_last=True)
 
-    def _current(self, now: float) -> Purse:
-        if now >= self._purse.ends:
-            self._purse, self._too_much = _new_purse(), math.inf
-        return self._purse
+    def _current(self, now: float) -> Holding:
+        if now >= self._holding.ends:
+            self._holding, self._too_much = _new_holding(), math.inf
+        return self._holding
 
-    def _settle(self, purse: Purse, claim: Claim, used: float) -> None:
-        purse.settle(claim.weight, used, time.monotonic())
-        if purse is self._purse:
-            self._credit(claim.spender, used)
+    def _settle(self, holding: Holding, demand: Demand, used: float) -> None:
+        holding.settle(demand.weight, used, time.monotonic())
+        if holding is self._holding:
+            self._credit(demand.spender, used)
         if self._waiting:
             self._tell_waiters()
 
@@ -86,18 +88,18 @@ class CapLink(LimitLink):
             await signalled(self._nudged, _TICK)
             self._nudged.clear()
             now = time.monotonic()
-            purse = self._current(now)
+            holding = self._current(now)
             needs = [max(each.weight, ROUNDING) for each in self._waiting]
             if needs and await self._is_still_full(min(needs)):
                 self._confirmed = now
                 self._tell_waiters()
                 await asyncio.sleep(_BREATH)
-            elif needs or self._must_announce or purse.owes_report(now):
+            elif needs or self._must_announce or holding.owes_report(now):
                 await self._report(needs)
-            elif purse.is_idle(now):
-                if purse.period is not None:
+            elif holding.is_idle(now):
+                if holding.period is not None:
                     await self._report([], is_last=True)
-                if not (self._waiting or self._purse.running):
+                if not (self._waiting or self._holding.running):
                     return
 
     async def _is_still_full(self, need: float) -> bool:
@@ -111,14 +113,14 @@ class CapLink(LimitLink):
         return False
 
     async def _report(self, needs: list[float], *, is_last: bool = False) -> None:
-        purse, now, self._must_announce = self._purse, time.monotonic(), False
-        request = purse.request(needs, now, is_last=is_last)
+        holding, now, self._must_announce = self._holding, time.monotonic(), False
+        request = holding.request(needs, now, is_last=is_last)
         answer = await self._ask(slice=request, heard=self._heard)
         slice = answer.slice if answer else None
         if answer is not None and slice is not None:
             self._heard = answer.account
             self._room = (answer.account or Cap()).room(self.terms.amount)
-            purse.receive(request, slice)
+            holding.receive(request, slice)
         if slice is not None and needs:
             self._too_much = request.least if slice.outlook == "full" else math.inf
             self._confirmed = now
@@ -128,5 +130,5 @@ class CapLink(LimitLink):
         )
 
 
-def _new_purse() -> Purse:
-    return Purse(uuid.uuid4().hex[:12], used_at=time.monotonic())
+def _new_holding() -> Holding:
+    return Holding(uuid.uuid4().hex[:12], used_at=time.monotonic())

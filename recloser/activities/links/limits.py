@@ -11,7 +11,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from recloser.activities.links.cap import CapLink
-from recloser.activities.links.limit import LONGEST_WAIT, Claim, Settle, signalled
+from recloser.activities.links.leasing import LONGEST_WAIT, Demand, Settle, signalled
 from recloser.activities.links.pace import LEAD, PaceLink, Pass
 from recloser.breakers.base import names
 from recloser.breakers.base.budget import Cost, dearer
@@ -94,7 +94,7 @@ class Limits:
     ) -> Fault | None:
         """Take the attempt's worst case from every limit. After a fault, settle the hold."""
         now, links = time.monotonic(), [self._link(terms) for terms in limits]
-        claim = Claim(
+        demand = Demand(
             id=f"{request.call[-32:]} {request.route} {request.number}",
             spender=(request.key or request.guard)[:100],
             weight=0.0,
@@ -103,30 +103,30 @@ class Limits:
             has_waited=request.has_waited,
         )
         costly = [link for link in links if link.terms.unit != "requests"]
-        if request.is_unbounded and costly and not await self._is_priced(hold, request, claim):
-            is_late = time.monotonic() >= claim.gives_up
+        if request.is_unbounded and costly and not await self._is_priced(hold, request, demand):
+            is_late = time.monotonic() >= demand.gives_up
             return costly[0].refusal("had no room in time") if is_late else costly[0].wait(1.0)
         for link in links:
             if link.terms.weight(request.reserved) is None:
                 return link.refusal("counts dollars, and the route's price is unknown")
 
-        def claim_on(link: CapLink | PaceLink) -> Claim:
+        def demand_on(link: CapLink | PaceLink) -> Demand:
             weight = link.terms.weight(self._worst(hold.shortened or request))
-            return claim._replace(weight=weight or (4 * ROUNDING if hold.scout else 0.0))
+            return demand._replace(weight=weight or (4 * ROUNDING if hold.scout else 0.0))
 
         for pace in (link for link in links if isinstance(link, PaceLink)):
             if claim_on(pace).weight > (most := pace.terms.amount):
                 asked = hold.shortened or request
                 hold.shortened = asked.within(pace.terms, _SHARE_OF_ROOM * most)
         for cap in (link for link in links if isinstance(link, CapLink)):
-            while isinstance(taken := await cap.take(claim_on(cap)), Fault):
-                asked, room = hold.shortened or request, cap.room_short_of(claim_on(cap).weight)
+            while isinstance(taken := await cap.take(demand_on(cap)), Fault):
+                asked, room = hold.shortened or request, cap.room_short_of(demand_on(cap).weight)
                 shorter = asked if room is None else asked.within(cap.terms, _SHARE_OF_ROOM * room)
                 if shorter == asked:
                     return taken
                 hold.shortened = shorter
             hold.taken[cap] = taken
-        paces = {link: claim_on(link) for link in links if isinstance(link, PaceLink)}
+        paces = {link: demand_on(link) for link in links if isinstance(link, PaceLink)}
         return await _await_turn(hold, {link: each for link, each in paces.items() if each.weight})
 
     def learn(self, request: AttemptRequest, result: AttemptResult) -> None:
@@ -175,34 +175,37 @@ class Limits:
         known, reserved = self._known(request), request.reserved
         return reserved if known is None or reserved.usd is None else dearer(reserved, known)
 
-    async def _is_priced(self, hold: Hold, request: AttemptRequest, claim: Claim) -> bool:
+    async def _is_priced(self, hold: Hold, request: AttemptRequest, demand: Demand) -> bool:
         """Attempts with no bound go one at a time, until one has shown what they cost."""
         while self._known(request) is None:
             scout = self._scouts.get(request.priced_as)
             if scout is None or scout.is_set():
                 hold.scout = self._scouts[request.priced_as] = asyncio.Event()
                 break
-            if (seconds := min(claim.leaves, claim.gives_up) - time.monotonic()) <= 0:
+            if (seconds := min(demand.leaves, demand.gives_up) - time.monotonic()) <= 0:
                 return False
             await signalled(scout, seconds)
         return True
 
 
-async def _await_turn(hold: Hold, claims: Mapping[PaceLink, Claim]) -> Fault | None:
+async def _await_turn(hold: Hold, demands: Mapping[PaceLink, Demand]) -> Fault | None:
     """Find a moment that suits every pace, and wait for it here if it is near."""
     passes: dict[PaceLink, Pass] = {}
     at, fault = 0.0, None
-    for _ in range(_AGREEING_ROUNDS if claims else 0):
-        for link, claim in claims.items():
+    for _ in range(_AGREEING_ROUNDS if demands else 0):
+        for link, demand in demands.items():
             if link in passes and max(at, time.monotonic()) <= passes[link].at + LATE:
                 continue
             if link in passes and not passes.pop(link).is_kept:
                 hold.taken[link](0.0)
             hold.taken.pop(link, None)
-            if isinstance(found := await link.take(claim, at), Fault):
+            if isinstance(found := await link.take(demand, at), Fault):
                 return found
             passes[link], hold.taken[link], at = found, found.settle, max(at, found.at)
-            claims = {**claims, link: claim._replace(has_waited=claim.has_waited or found.is_kept)}
+            demands = {
+                **demands,
+                link: demand._replace(has_waited=demand.has_waited or found.is_kept),
+            }
         fault, earliest = link.wait(LATE), min(each.at for each in passes.values())
         if at > earliest + LATE:
             continue

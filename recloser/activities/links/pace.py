@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from temporalio.client import Client
 
-from recloser.activities.links.limit import Claim, LimitLink, Settle, signalled
+from recloser.activities.links.leasing import Demand, LimitLink, Settle, signalled
 from recloser.breakers.base.faults import Fault
 from recloser.breakers.limits.limit import ROUNDING, Terms
 from recloser.breakers.limits.pace import (
@@ -46,7 +46,7 @@ class _Use:
 
 
 class _Waiter(NamedTuple):
-    claim: Claim
+    demand: Demand
     not_before: float
     answer: asyncio.Future[Pass | Fault]
 
@@ -63,37 +63,37 @@ class PaceLink(LimitLink):
         self._offsets: deque[float] = deque(maxlen=20)
         self._holders, self._alone = _UNKNOWN_FLEET, Pace()
 
-    async def take(self, claim: Claim, not_before: float) -> Pass | Fault:
-        if claim.weight > self.terms.amount + ROUNDING:
+    async def take(self, demand: Demand, not_before: float) -> Pass | Fault:
+        if demand.weight > self.terms.amount + ROUNDING:
             self.announce()  # it may have been raised
-            return self.refusal(f"can never hold {self.terms.figure(claim.weight)}")
-        if not claim.has_waited and (found := self._from_share(claim, not_before)):
+            return self.refusal(f"can never hold {self.terms.figure(demand.weight)}")
+        if not demand.has_waited and (found := self._from_share(demand, not_before)):
             return found
-        waiter = _Waiter(claim, not_before, asyncio.get_running_loop().create_future())
+        waiter = _Waiter(demand, not_before, asyncio.get_running_loop().create_future())
         if not self.is_reachable:
             self._go_on_alone([waiter])
             return waiter.answer.result()
         self._waiting.append(waiter)
         self.nudge()
         try:
-            async with asyncio.timeout(max(0.0, claim.gives_up - time.monotonic())):
+            async with asyncio.timeout(max(0.0, demand.gives_up - time.monotonic())):
                 return await waiter.answer
         except TimeoutError:
             return self.refusal("gave no turn in time")
 
-    def _from_share(self, claim: Claim, not_before: float) -> Pass | None:
+    def _from_share(self, demand: Demand, not_before: float) -> Pass | None:
         now = time.monotonic()
         at = max(now, not_before)
-        if at >= self._horizon or self._counting(now) + claim.weight > self._share + ROUNDING:
+        if at >= self._horizon or self._counting(now) + demand.weight > self._share + ROUNDING:
             return None
-        use = _Use(counts_until(at, self.terms.span), claim.weight)
+        use = _Use(counts_until(at, self.terms.span), demand.weight)
         self._uses.append(use)
-        self._recent, self._last_use = self._recent + claim.weight, max(at, self._last_use)
+        self._recent, self._last_use = self._recent + demand.weight, max(at, self._last_use)
         if self._share_ends - now < SHARE_SECONDS / 4 and not self.is_busy:
             self.announce()
 
         def settle(used: float) -> None:
-            self._credit(claim.spender, used)
+            self._credit(demand.spender, used)
             if use.weight:
                 self._recent, use.weight = self._recent + used - use.weight, used
 
@@ -146,7 +146,7 @@ class PaceLink(LimitLink):
             return
         waiting, self._waiting = [*waiting, *self._waiting], []
         for each in (each for each in waiting if not each.answer.done()):
-            if found := self._from_share(each.claim, each.not_before):
+            if found := self._from_share(each.demand, each.not_before):
                 each.answer.set_result(found)
             elif each.not_before >= self._horizon:
                 each.answer.set_result(self.wait(each.not_before - LEAD - time.monotonic()))
@@ -165,14 +165,14 @@ class PaceLink(LimitLink):
         now = time.monotonic()
         return tuple(
             Want(
-                id=claim.id,
-                tenant=claim.spender,
-                weight=claim.weight,
+                id=demand.id,
+                tenant=demand.spender,
+                weight=demand.weight,
                 not_before=not_before + offset if not_before > now else 0.0,
-                patience=claim.gives_up - now,
-                has_waited=claim.has_waited,
+                patience=demand.gives_up - now,
+                has_waited=demand.has_waited,
             )
-            for claim, not_before, _ in waiting
+            for demand, not_before, _ in waiting
         )
 
     def _deliver(
@@ -180,9 +180,9 @@ class PaceLink(LimitLink):
     ) -> None:
         for each, turn in zip(waiting, table.turns, strict=True):
             if not each.answer.done():
-                each.answer.set_result(self._outcome(each.claim, turn, offset, is_kept))
+                each.answer.set_result(self._outcome(each.demand, turn, offset, is_kept))
 
-    def _outcome(self, claim: Claim, turn: Turn, offset: float, is_kept: bool) -> Pass | Fault:
+    def _outcome(self, demand: Demand, turn: Turn, offset: float, is_kept: bool) -> Pass | Fault:
         seconds = max(0.0, turn.at - offset - time.monotonic())
         if turn.kind == "too_late":
             return self.refusal(f"has no turn for {seconds:.1f} s, which is too late", seconds)
@@ -190,9 +190,9 @@ class PaceLink(LimitLink):
             return self.wait(max(_GATHER, seconds - LEAD))
 
         def settle(used: float) -> None:
-            self._credit(claim.spender, used)
-            if is_kept and used != claim.weight:
-                self._refunds.append(Refund(id=claim.id, at=turn.at, weight=claim.weight - used))
+            self._credit(demand.spender, used)
+            if is_kept and used != demand.weight:
+                self._refunds.append(Refund(id=demand.id, at=turn.at, weight=demand.weight - used))
                 self._tend()
 
         return Pass(turn.at - offset, settle, is_kept)

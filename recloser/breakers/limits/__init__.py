@@ -1,5 +1,5 @@
 """Limits for the whole fleet: leases of money and of time.
 
 A limit's workflow replays `limit`, `cap`, `pace` and `state`, and users' workflows replay
-`sharing`. `purse` runs on the worker, and may change freely.
+`sharing`. `holding` runs on the worker, and may change freely.
 """

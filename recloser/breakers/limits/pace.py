@@ -77,7 +77,7 @@ class Booking(NamedTuple):
     tenant: str
 
 
-class Share(NamedTuple):
+class StandingShare(NamedTuple):
     weight: float
     until: float
 
@@ -90,7 +90,7 @@ class Pace(Frozen):
     next_free: float = 0.0
     # What counts, by when it stops counting.
     counted: Mapping[float, float] = {}
-    shares: Mapping[str, Share] = {}
+    shares: Mapping[str, StandingShare] = {}
     booked: Mapping[str, Booking] = {}
     # For each tenant, the end of its line of attempts that will ask again.
     lines: Mapping[str, float] = {}
@@ -104,7 +104,9 @@ class Pace(Frozen):
     def scaled(self, ratio: float) -> "Pace":
         """For a lowered amount, which the shares of stopped workers could otherwise fill."""
         ratio = min(1.0, ratio)
-        shares = {name: Share(weight * ratio, end) for name, (weight, end) in self.shares.items()}
+        shares = {
+            name: StandingShare(weight * ratio, end) for name, (weight, end) in self.shares.items()
+        }
         return self.but(shares=shares)
 
     def lease(self, request: TurnRequest, terms: Terms, now: float) -> tuple["Pace", Timetable]:
@@ -138,7 +140,7 @@ class _Draft:
 
     def share(self, request: TurnRequest) -> tuple[float, float]:
         """Its weight and seconds. A holder that gets none is still listed, so all are counted."""
-        last = self.shares.pop(request.holder, Share(0.0, 0.0))
+        last = self.shares.pop(request.holder, StandingShare(0.0, 0.0))
         others = sum(each.weight for each in self.shares.values())
         room = min(_ALL_SHARES * self._amount, self._amount - sum(self.counted.values())) - others
         needed = request.recent + sum(want.weight for want in request.wants)
@@ -151,7 +153,7 @@ class _Draft:
         if not weight and last.weight:
             self._count(self._now + request.last_in, request.recent)
         until = counts_until(self._now + lasts, self._span)
-        self.shares[request.holder] = Share(weight, until)
+        self.shares[request.holder] = StandingShare(weight, until)
         return weight, lasts
 
     def turn(self, want: Want) -> Turn:

@@ -54,7 +54,7 @@ class Inheritance(Frozen):
         )
 
 
-class Spending(Frozen):
+class ChildSpending(Frozen):
     """What a workflow has spent since it last said so."""
 
     version: int = 1

@@ -25,7 +25,7 @@ from recloser.breakers.base.budget import Cost, Ledger, Spent
 from recloser.breakers.base.text import brief
 from recloser.breakers.call.plan import Plan
 from recloser.breakers.limits.limit import Terms
-from recloser.breakers.limits.sharing import Inheritance, Pool, Spending
+from recloser.breakers.limits.sharing import ChildSpending, Inheritance, Pool
 from recloser.temporal.wire import inheritance_in, json_payload, misuse
 from recloser.workflows.run.scope import EnclosingTask, Scope
 
@@ -124,7 +124,7 @@ class Family:
 
     def _tell_owners(self) -> None:
         pools = self.inherited.pools
-        news = Spending(
+        news = ChildSpending(
             workflow_id=workflow.info().workflow_id,
             pools=tuple(pool.id for pool in pools),
             spent=self._unsent,
@@ -143,7 +143,7 @@ class Family:
 
     def _hear(self, *payloads: Any) -> None:
         with contextlib.suppress(ValueError, IndexError):  # anyone can send any signal
-            news = Spending.model_validate(payloads[0])
+            news = ChildSpending.model_validate(payloads[0])
             self._heard.add(news.workflow_id)
             for task in dict.fromkeys(t for id in news.pools for t in self._owned.get(id, ())):
                 spent = task.ledger.spent.plus(news.spent, news.spent.attempts)

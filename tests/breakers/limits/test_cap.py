@@ -1,4 +1,4 @@
-"""Workers' purses against a cap's state, with passed-in clocks."""
+"""Workers' holdings against a cap's state, with passed-in clocks."""
 
 import pytest
 from hypothesis import given
@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from recloser.breakers.base.names import keyed_name
 from recloser.breakers.circuit.wake_queue import Waiter
+from recloser.breakers.limits.holding import Holding
 from recloser.breakers.limits.limit import Terms
-from recloser.breakers.limits.purse import Purse
 from recloser.breakers.limits.state import LimitState, Request
 
 DAY = 86400.0
@@ -18,26 +18,26 @@ class Server:
         self.terms = Terms(name="daily", key=key, unit="usd", amount=amount, per=DAY)
         self.state, self.now, self.trips = LimitState(declared=self.terms), 10 * DAY, 0
 
-    def ask(self, purse, *needs, skew=0.0, is_lost=False, is_last=False, **fields):
-        request = purse.request(needs, self.now + skew, is_last=is_last)
+    def ask(self, holding, *needs, skew=0.0, is_lost=False, is_last=False, **fields):
+        request = holding.request(needs, self.now + skew, is_last=is_last)
         fields = {"terms": self.terms, "uptime": 1e6, **fields}
         self.state, answer = self.state.answer(Request(slice=request, **fields), self.now)
         self.trips += 1
         if not is_lost and answer.slice:
-            purse.receive(request, answer.slice)
+            holding.receive(request, answer.slice)
         return answer.slice
 
-    def spend(self, purse, need, cost, skew=0.0):
+    def spend(self, holding, need, cost, skew=0.0):
         now = self.now + skew
-        if not purse.take(need, now):
-            self.ask(purse, need, skew=skew)
-            if not purse.take(need, now):
+        if not holding.take(need, now):
+            self.ask(holding, need, skew=skew)
+            if not holding.take(need, now):
                 return False
-        purse.settle(need, cost, now)
+        holding.settle(need, cost, now)
         return True
 
-    def drain(self, purse, need, cost):
-        return sum(cost for _ in iter(lambda: self.spend(purse, need, cost), False))
+    def drain(self, holding, need, cost):
+        return sum(cost for _ in iter(lambda: self.spend(holding, need, cost), False))
 
     def terminate(self):
         self.state = LimitState.model_validate(self.state.for_memo().to_wire())
@@ -47,8 +47,8 @@ class Server:
         return [alert.reason for alert in self.state.outbox.alerts]
 
 
-def purses(count):
-    return [Purse(f"worker {number}", 0.0) for number in range(count)]
+def holdings(count):
+    return [Holding(f"worker {number}", 0.0) for number in range(count)]
 
 
 MOVES = ["begin", "begin", "ask", "ask", "end", "lose", "report", "kill", "stop", "terminate"]
@@ -56,48 +56,48 @@ MOVES = ["begin", "begin", "ask", "ask", "end", "lose", "report", "kill", "stop"
 
 @given(st.lists(st.tuples(st.sampled_from(MOVES), st.integers(0, 2)), min_size=60, max_size=200))
 def test_nothing_that_happens_overspends_a_cap(moves):
-    server, workers, billed = Server(5.0), purses(3), 0.0
+    server, workers, billed = Server(5.0), holdings(3), 0.0
     for turn, (move, who) in enumerate(moves):
-        purse = workers[who]
+        holding = workers[who]
         if move == "begin":
-            billed += purse.take(1.0, server.now)
+            billed += holding.take(1.0, server.now)
         elif move in ("ask", "lose"):
-            server.ask(purse, 1.0, 1.0, is_lost=move == "lose")
-        elif move == "end" and purse.running:
-            purse.settle(1.0, 0.5, server.now)
+            server.ask(holding, 1.0, 1.0, is_lost=move == "lose")
+        elif move == "end" and holding.running:
+            holding.settle(1.0, 0.5, server.now)
             billed -= 0.5
         elif move == "report":
-            server.ask(purse)
+            server.ask(holding)
         elif move == "terminate":
             server.terminate()
         elif move in ("kill", "stop"):
             if move == "stop":
-                server.ask(purse, is_last=True)
-            workers[who] = Purse(f"successor {turn}", 0.0)
+                server.ask(holding, is_last=True)
+            workers[who] = Holding(f"successor {turn}", 0.0)
         assert billed <= server.state.cap.granted + 1e-9 <= 5.0 + 2e-9
 
 
 def test_three_workers_use_a_cap_to_within_one_reservation():
-    server, workers = Server(50.0), purses(3)
+    server, workers = Server(50.0), holdings(3)
     spent = 0.0
-    while served := sum(server.spend(purse, 1.0, 0.1) for purse in workers):
+    while served := sum(server.spend(holding, 1.0, 0.1) for holding in workers):
         spent += 0.1 * served
     assert 49.0 <= spent + server.drain(workers[0], 1.0, 0.1) <= 50.0
 
 
 @pytest.mark.parametrize("pause", [0.05, 0.5, 5.0])
 def test_far_from_the_cap_a_hundred_calls_make_few_round_trips(pause):
-    server, [purse] = Server(10_000.0), purses(1)
+    server, [holding] = Server(10_000.0), holdings(1)
     for _ in range(100):
-        assert server.spend(purse, 1.0, 0.1)
+        assert server.spend(holding, 1.0, 0.1)
         server.now += pause
-        if purse.owes_report(server.now):
-            server.ask(purse)
+        if holding.owes_report(server.now):
+            server.ask(holding)
     assert server.trips <= 3
 
 
 def test_running_attempts_crowd_a_cap_and_a_silent_worker_fills_it():
-    server, (busy, other) = Server(2.0), purses(2)
+    server, (busy, other) = Server(2.0), holdings(2)
     server.ask(busy, 1.0, 1.0)
     assert server.ask(other, 1.0).outlook == "crowded"
     server.now += 6
@@ -105,16 +105,16 @@ def test_running_attempts_crowd_a_cap_and_a_silent_worker_fills_it():
 
 
 def test_a_worker_gives_back_a_large_slice_that_it_has_stopped_using():
-    server, [purse] = Server(20.0), purses(1)
-    server.ask(purse, *[1.0] * 10)
-    assert purse.owes_report(server.now)
-    server.ask(purse)
+    server, [holding] = Server(20.0), holdings(1)
+    server.ask(holding, *[1.0] * 10)
+    assert holding.owes_report(server.now)
+    server.ask(holding)
     assert server.state.cap.granted <= 0.1
 
 
 def test_a_request_that_arrives_again_changes_nothing():
-    server, [purse] = Server(20.0), purses(1)
-    first = purse.request([1.0], 0.0)
+    server, [holding] = Server(20.0), holdings(1)
+    first = holding.request([1.0], 0.0)
     cap, _ = server.state.cap.lease(first, 20.0, 0.0)
     assert cap.lease(first, 20.0, 0.0)[0] == cap
     last = first.but(number=2, spent=1.0, is_last=True)
@@ -123,7 +123,7 @@ def test_a_request_that_arrives_again_changes_nothing():
 
 @given(st.floats(-3 * DAY, 3 * DAY))
 def test_a_slice_ends_with_its_period_whatever_the_workers_clock_says(skew):
-    server, (old, new) = Server(1000.0), purses(2)
+    server, (old, new) = Server(1000.0), holdings(2)
     server.now += DAY - 10
     assert server.spend(old, 1.0, 1.0, skew)
     assert old.take(1.0, server.now + skew + 9)
@@ -135,28 +135,28 @@ def test_a_slice_ends_with_its_period_whatever_the_workers_clock_says(skew):
 def test_each_of_a_thousand_keys_has_a_name_and_an_amount_of_its_own():
     servers = [Server(2.0, key=f"tenant/{'x' * 300}{number}") for number in range(1000)]
     assert len({keyed_name("daily", each.terms.key) for each in servers}) == 1000
-    assert {each.drain(purses(1)[0], 1.0, 1.0) for each in servers} == {2.0}
+    assert {each.drain(holdings(1)[0], 1.0, 1.0) for each in servers} == {2.0}
 
 
 def test_a_thousand_spenders_and_workers_leave_the_memo_small_and_the_sums_whole():
     server = Server(10_000.0)
-    for purse in purses(1000):
-        purse.spent = 1.0
-        server.ask(purse, spenders={purse.holder: 1.0})
+    for holding in holdings(1000):
+        holding.spent = 1.0
+        server.ask(holding, spenders={holding.holder: 1.0})
     assert server.state.cap.used == sum(server.state.spenders.values()) == 1000
     assert len(server.state.for_memo().model_dump_json()) < 25_000
 
 
 def test_operators_are_alerted_once_at_each_mark_and_again_after_a_raise_or_a_turn():
-    server, [purse] = Server(10.0), purses(1)
-    server.drain(purse, 1.0, 0.5)
+    server, [holding] = Server(10.0), holdings(1)
+    server.drain(holding, 1.0, 0.5)
     server.terminate()
-    server.drain(purse, 1.0, 0.5)
+    server.drain(holding, 1.0, 0.5)
     assert server.alerts == ["limit_80", "limit_100"]
     server.state = server.state.obey({"usd": 20}, server.now)
-    assert server.drain(purse, 1.0, 0.5) == 10.0
+    assert server.drain(holding, 1.0, 0.5) == 10.0
     server.now += DAY
-    assert server.drain(Purse("next", 0.0), 1.0, 0.5) == 9.5
+    assert server.drain(Holding("next", 0.0), 1.0, 0.5) == 9.5
     assert server.alerts == ["limit_80", "limit_100"] * 3
 
 
@@ -168,14 +168,14 @@ def test_an_order_that_raises_nothing_says_so():
 
 
 def test_the_latest_deploy_sets_the_amount_and_keeps_what_was_spent():
-    server, (old, new) = Server(10.0), purses(2)
+    server, (old, new) = Server(10.0), holdings(2)
     server.drain(old, 1.0, 1.0)
     server.ask(new, terms=server.terms.but(amount=15.0), uptime=0.0)
     assert server.drain(old, 1.0, 1.0) == 5.0
 
 
 def test_a_deploy_that_changes_the_unit_counts_afresh_and_gives_old_workers_nothing():
-    server, (old, new) = Server(10.0), purses(2)
+    server, (old, new) = Server(10.0), holdings(2)
     server.drain(old, 1.0, 1.0)
     assert server.ask(new, 10.0, terms=server.terms.but(unit="tokens"), uptime=0.0).granted == 10
     assert server.ask(old, 1.0) is None
@@ -191,21 +191,21 @@ def test_parked_calls_are_woken_by_the_turn_of_the_period():
 
 @pytest.mark.parametrize("is_reset", [False, True])
 def test_workers_restore_the_count_of_a_deleted_or_reset_workflow(is_reset):
-    server, (gone, first, second) = Server(100.0), purses(3)
+    server, (gone, first, second) = Server(100.0), holdings(3)
     server.ask(first)
     earlier, heard = server.state, []
-    for purse in (gone, first, second):
-        assert server.spend(purse, 20.0, 20.0)
-        server.ask(purse, is_last=purse is gone)
+    for holding in (gone, first, second):
+        assert server.spend(holding, 20.0, 20.0)
+        server.ask(holding, is_last=holding is gone)
         heard.append(server.state.cap)
     server.state = earlier if is_reset else LimitState(declared=server.terms)
-    for purse, account in zip((first, second, first), (*heard[1:], heard[1]), strict=True):
-        server.ask(purse, heard=account)
+    for holding, account in zip((first, second, first), (*heard[1:], heard[1]), strict=True):
+        server.ask(holding, heard=account)
     assert server.state.cap.used == 60
 
 
 def test_an_account_of_the_last_period_is_not_restored():
-    server, (old, new) = Server(100.0), purses(2)
+    server, (old, new) = Server(100.0), holdings(2)
     server.drain(old, 10.0, 10.0)
     account, server.now = server.state.cap, server.now + DAY
     server.ask(new, heard=account)

@@ -25,8 +25,8 @@ LONGEST_WAIT = 2.5
 _KEEPS_ASKING = 120.0
 
 
-class Claim(NamedTuple):
-    """One attempt's claim on one limit. Its times are monotonic."""
+class Demand(NamedTuple):
+    """One attempt's demand on one limit. Its times are monotonic."""
 
     id: str
     spender: str
@@ -106,6 +106,8 @@ class LimitLink:
             self._must_announce = time.monotonic() - self._lost_at < _KEEPS_ASKING
             self._lost_at = self._lost_at if self._must_announce else None
             return None
+        if not self.is_reachable:
+            logger.warning("%s is in reach again", brief(self.terms.title))
         self.terms, self._lost_at = answer.terms, None
         return answer
 

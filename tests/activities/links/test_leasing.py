@@ -17,7 +17,7 @@ async def test_a_link_that_is_closed_in_mid_request_asks_no_more(server, monkeyp
         asked.set()
         return await lease(*args)
 
-    monkeypatch.setattr("recloser.activities.links.limit.lease", ask_once)
+    monkeypatch.setattr("recloser.activities.links.leasing.lease", ask_once)
     link = PaceLink(client, terms, 0.0)
     link.announce()
     await asked.wait()

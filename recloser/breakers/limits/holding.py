@@ -15,7 +15,7 @@ _IDLE = 60.0
 
 
 @dataclass
-class Purse:
+class Holding:
     holder: str
     used_at: float
     period: int | None = None
