@@ -70,7 +70,7 @@ class Driver:
                 case commands.Attempt() if self.held and not self.held.pays_for(
                     call.ledger.spent, call.reservation
                 ):
-                    self._leave(call)
+                    self._leave(call, running=call.route.name)
                     goes_on = await self.held.ask(call.ledger.spent, call.reservation)
                     news = call.argument
                 case commands.Attempt(request):
@@ -112,7 +112,7 @@ class Driver:
     async def _sleep(self, call: Call, seconds: float) -> bool:
         if self._output is None:
             return True  # Temporal has waited, since the try that was lost
-        self._leave(call)
+        self._leave(call, running=call.route.name)
         return not self._is_over(call) and await self.this_try.wait(seconds)
 
     async def _park(self, call: Call) -> bool:
@@ -202,6 +202,7 @@ class Driver:
         raise converter.from_failure(failure, activity.payload_converter())
 
     def _leave(self, call: Call, running: str | None = None) -> None:
+        """The SDK may hold the next word back, so a wait already names the attempt after it."""
         if call.receipts:
             self.this_try.leave(self._report(call).but(running=running))
 
