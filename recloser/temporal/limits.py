@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-from temporalio.client import Client, WorkflowExecution
+from temporalio.client import Client, WorkflowExecutionDescription, WorkflowUpdateFailedError
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
 
 from recloser.breakers.base import names
 from recloser.breakers.base.text import markdown
 from recloser.breakers.limits.limit import Terms
-from recloser.breakers.limits.state import Answer, LimitState, Request
+from recloser.breakers.limits.state import REWOUND, Answer, LimitState, Request
 from recloser.breakers.task.records import Effect
 from recloser.temporal.leases import ask_for_lease
-from recloser.temporal.memos import RPC_TIMEOUT
+from recloser.temporal.memos import RPC_TIMEOUT, latest_run, replaced_run
 from recloser.temporal.services import among_own, own
 
 LIMIT_WORKFLOWS = f"WorkflowType = '{names.LIMIT_WORKFLOW}'"
@@ -26,7 +26,7 @@ ANSWER_SECONDS = 10.0
 
 _HINT = (
     "Its state is under **Current Details**. To allow more, use **More Actions**, then "
-    "**Send a Signal**. Terminating it gives back nothing that was spent."
+    "**Send a Signal**. Terminating or resetting it gives back nothing that was spent."
 )
 
 
@@ -35,24 +35,30 @@ def workflow_of(client: Client, terms: Terms) -> str:
     return id if terms.owner else own(client, id)  # a task's children may be of any service
 
 
-async def state_in(run: WorkflowExecution) -> LimitState:
-    return LimitState.model_validate(await run.memo_value(names.TAG))
-
-
 async def read_limit(client: Client, workflow_id: str) -> LimitState | None:
     """The latest run's state, whether or not it still runs."""
-    try:
-        run = await client.get_workflow_handle(workflow_id).describe(rpc_timeout=RPC_TIMEOUT)
-    except RPCError as error:
-        if error.status is RPCStatusCode.NOT_FOUND:
-            return None
-        raise
-    return await state_in(run)
+    run = await latest_run(client, workflow_id)
+    return await _state_of(client, run) if run else None
+
+
+async def _state_of(client: Client, run: WorkflowExecutionDescription) -> LimitState:
+    source = await replaced_run(client, run, _is_rewound) if await _is_rewound(run) else run
+    return LimitState.model_validate(await source.memo_value(names.TAG))
+
+
+async def _is_rewound(run: WorkflowExecutionDescription) -> bool:
+    """A run that Temporal's Reset began has an old count, and never leases from it."""
+    return run.raw_description.workflow_extended_info.HasField("last_reset_time")
 
 
 async def start_limit(client: Client, terms: Terms, **signal: Any) -> None:
     """Start its workflow unless one runs, with the count of the last that did."""
-    state = await read_limit(client, workflow_of(client, terms)) or LimitState(declared=terms)
+    run = await latest_run(client, workflow_of(client, terms))
+    state = await _state_of(client, run) if run else LimitState(declared=terms)
+    if run and await _is_rewound(run):
+        with contextlib.suppress(RPCError):  # it has ended already
+            handle = client.get_workflow_handle(run.id, run_id=run.run_id)
+            await handle.terminate(reason="A Reset gives nothing back", rpc_timeout=RPC_TIMEOUT)
     await client.start_workflow(
         names.LIMIT_WORKFLOW,
         state.to_wire(),
@@ -99,6 +105,10 @@ async def lease(client: Client, request: Request) -> Answer:
                 answer = await ask_for_lease(handle, request.to_wire(), patience)
             except RPCError as error:
                 if error.status is not RPCStatusCode.NOT_FOUND:
+                    raise
+                await start_limit(client, request.terms)
+            except WorkflowUpdateFailedError as error:
+                if getattr(error.cause, "type", None) != REWOUND:
                     raise
                 await start_limit(client, request.terms)
             else:

@@ -6,7 +6,7 @@ a lock-out. A run that Temporal's Reset began shows the past, until it has taken
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
 from typing import Any, get_args
 
@@ -34,7 +34,7 @@ _LATEST_RUNS = 10
 
 
 async def read_status(client: Client, name: str) -> Status | None:
-    run = await _latest(client, workflow_for(client, name))
+    run = await latest_run(client, workflow_for(client, name))
     if run is None:
         return await _inherited(client, name) if service_of(client) else None
     return await _status_of(client, run)
@@ -42,7 +42,7 @@ async def read_status(client: Client, name: str) -> Status | None:
 
 async def _inherited(client: Client, name: str) -> Status | None:
     """Giving a service a name must lift none of the lock-outs from before it had one."""
-    if (run := await _latest(client, names.workflow_id(name))) is None:
+    if (run := await latest_run(client, names.workflow_id(name))) is None:
         return None
     try:
         await run.memo()
@@ -52,7 +52,7 @@ async def _inherited(client: Client, name: str) -> Status | None:
     return status if status and _is_locked(status) else None
 
 
-async def _latest(client: Client, workflow_id: str) -> WorkflowExecutionDescription | None:
+async def latest_run(client: Client, workflow_id: str) -> WorkflowExecutionDescription | None:
     try:
         return await _describe(client, workflow_id)
     except RPCError as error:
@@ -62,7 +62,7 @@ async def _latest(client: Client, workflow_id: str) -> WorkflowExecutionDescript
 
 
 async def _status_of(client: Client, run: WorkflowExecutionDescription) -> Status | None:
-    source = await _replaced_run(client, run) if await _is_rewound(run) else run
+    source = await replaced_run(client, run) if await _is_rewound(run) else run
     return _standing(await _memo(source), run)
 
 
@@ -77,7 +77,7 @@ async def hand_over() -> dict[str, Any] | None:
     run = await _describe(client, info.workflow_id or "", info.workflow_run_id)
     if not await _is_rewound(run):
         return None
-    replaced = await _replaced_run(client, run)
+    replaced = await replaced_run(client, run)
     theirs, ours = await _events(client, replaced), await _events(client, run)
     heard = max(e.workflow_task_completed_event_attributes.started_event_id for e in theirs)
     reset = max(e.event_id for e in ours if e.workflow_task_failed_event_attributes.cause == _RESET)
@@ -115,11 +115,15 @@ async def _is_rewound(run: WorkflowExecutionDescription) -> bool:
     return status is None or status.since < info.last_reset_time.ToNanoseconds() / 1e9
 
 
-async def _replaced_run(client: Client, run: WorkflowExecution) -> WorkflowExecution:
+async def replaced_run(
+    client: Client,
+    run: WorkflowExecution,
+    is_rewound: Callable[[WorkflowExecutionDescription], Awaitable[bool]] = _is_rewound,
+) -> WorkflowExecution:
     """The last run to have kept the state. It need not be the one that was reset."""
     others = set(await _latest_run_ids(client, run)) - {run.run_id}
     runs = [await _describe(client, run.id, run_id) for run_id in others]
-    ended = [each for each in runs if each.close_time and not await _is_rewound(each)]
+    ended = [each for each in runs if each.close_time and not await is_rewound(each)]
     return max(ended, key=lambda each: each.close_time or each.start_time, default=run)
 
 

@@ -13,9 +13,10 @@ from recloser.breakers.base.faults import Fault
 from recloser.breakers.limits.cap import Cap
 from recloser.breakers.limits.holding import Holding
 from recloser.breakers.limits.limit import ROUNDING, Terms
-from recloser.temporal.limits import read_limit, workflow_of
+from recloser.temporal.limits import read_limit, start_limit, workflow_of
 
 _TICK = 1.0
+_WATCH_SECONDS = 10.0
 _CROWDED_SECONDS = 0.2
 # For the waiters to take their answer, before anything more is asked for them.
 _BREATH = 0.01
@@ -61,6 +62,38 @@ class CapLink(LimitLink):
     def room_short_of(self, weight: float) -> float | None:
         """What is left, if that is known to be too little for `weight`."""
         return min(self._room, weight) if weight >= self._too_much else None
+
+    async def watch(self) -> None:
+        """Declare the cap, and restore its count if that is lost, though no call may come.
+
+        While all is well this only reads.
+        """
+        is_declared = False
+        with contextlib.suppress(Exception):  # then asking will tell
+            await start_limit(self._client, self.declared)
+            is_declared = await self._compare()
+        # The SDK turns the cancellation of a request into an error.
+        while (task := asyncio.current_task()) and not task.cancelling():
+            if not is_declared:
+                self.announce()
+            is_declared = True
+            await asyncio.sleep(_WATCH_SECONDS)
+            with contextlib.suppress(Exception):
+                await self._compare()
+
+    async def _compare(self) -> bool:
+        """Hold the workflow's count against the last one heard. True if it has our terms."""
+        heard = self._heard
+        state = await read_limit(self._client, workflow_of(self._client, self.declared))
+        if state is None:
+            if heard and heard.used:
+                self.announce()
+        elif state.terms.unit == self.declared.unit and state.cap.ends:
+            if state.cap.restored(heard) != state.cap:
+                self.announce()
+            elif self._heard is heard:
+                self._heard = state.cap
+        return state is not None and state.declared == self.declared
 
     async def close(self) -> None:
         await super().close()

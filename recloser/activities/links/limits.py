@@ -21,6 +21,7 @@ from recloser.breakers.limits.limit import ROUNDING, Limit, Terms, holds
 from recloser.breakers.limits.pace import LATE
 from recloser.temporal.limits import workflow_of
 from recloser.temporal.memos import RPC_TIMEOUT
+from recloser.temporal.remote import in_background
 
 _MOST_LINKS = 5000
 _CLOSE_SECONDS = 5.0
@@ -56,15 +57,20 @@ class Limits:
         self._links: dict[tuple[str, str | None], CapLink | PaceLink] = {}
         self._dearest: dict[str, tuple[Cost, float]] = {}
         self._scouts: dict[str, asyncio.Event] = {}
+        self._watches: list[asyncio.Task[None]] = []
 
     def open(self) -> None:
         """So that a limit shows before its first call, and a new amount holds at once."""
-        for limit in self._limits:
-            if not limit.by_key:
-                self._link(Terms.of(limit)).announce()
+        for link in (self._link(Terms.of(each)) for each in self._limits if not each.by_key):
+            if isinstance(link, CapLink):
+                self._watches.append(in_background(link.watch()))
+            else:
+                link.announce()
 
     async def close(self) -> None:
         """Give back what is unspent."""
+        while self._watches:
+            self._watches.pop().cancel()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_CLOSE_SECONDS):
                 await asyncio.gather(*(link.close() for link in self._links.values()))

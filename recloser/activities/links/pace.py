@@ -81,6 +81,12 @@ class PaceLink(LimitLink):
         except TimeoutError:
             return self.refusal("gave no turn in time")
 
+    async def close(self) -> None:
+        """Give back the standing share, if the workflow still lists one."""
+        await super().close()
+        if self._offsets and time.monotonic() < counts_until(self._share_ends, self.terms.span):
+            await self._request([], is_last=True)
+
     def _from_share(self, demand: Demand, not_before: float) -> Pass | None:
         now = time.monotonic()
         at = max(now, not_before)
@@ -119,7 +125,7 @@ class PaceLink(LimitLink):
             if not self._share:
                 await asyncio.sleep(_GATHER)
 
-    async def _request(self, waiting: list[_Waiter]) -> None:
+    async def _request(self, waiting: list[_Waiter], *, is_last: bool = False) -> None:
         sent, refunds = time.monotonic(), tuple(self._refunds)
         self._share, self._refunds, self._must_announce = 0.0, [], False
         wants = self._wants(waiting, max(self._offsets, default=-sent))
@@ -129,6 +135,7 @@ class PaceLink(LimitLink):
             refunds=refunds,
             recent=self._counting(sent),
             last_in=max(0.0, self._last_use - sent),
+            is_last=is_last,
         )
         answer = await self._ask(turns=request)
         if answer is None or (table := answer.turns) is None:

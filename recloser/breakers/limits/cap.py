@@ -41,6 +41,8 @@ class Slice(Frozen):
     # A worker may sit on this much without reporting.
     small: float = 0.0
     ends_in: float | None = None
+    # No use shows yet, and no other worker has a slice.
+    is_first: bool = False
 
 
 class Holder(Frozen):
@@ -97,7 +99,7 @@ class Cap(Frozen):
         cap = self.but(holders={**others, request.holder: holder})
         left = max(0.0, amount - cap.granted)
         share = left / max(_SLICES_IN_WHAT_IS_LEFT, 10 * len(cap.holders))
-        answer = answer.but(small=2 * share)
+        answer = answer.but(small=2 * share, is_first=self._is_untouched_but_by(request.holder))
         if request.least > left + ROUNDING:
             is_full = cap.is_full(amount, request.least, now)
             answer = answer.but(outlook="full" if is_full else "crowded")
@@ -107,6 +109,10 @@ class Cap(Frozen):
             answer = answer.but(granted=min(left, request.need + spare))
             holder = holder.but(ceiling=holder.ceiling + answer.granted, spare=spare)
         return self.but(holders={**others, request.holder: holder})._bounded(), answer
+
+    def _is_untouched_but_by(self, holder: str) -> bool:
+        held = (each.ceiling for name, each in self.holders.items() if name != holder)
+        return not (self.used or any(held))
 
     def restored(self, heard: "Cap | None") -> "Cap":
         """`used` never falls in a period, unless the workflow was deleted or reset.

@@ -8,6 +8,7 @@ from recloser.breakers.limits.cap import Slice, SliceRequest
 from recloser.breakers.limits.limit import ROUNDING
 
 # Reports are for operators. They go by attempts too, so that a trickle of calls makes few.
+# Only a period's first spender reports early, so that a new cap is soon seen to count.
 _FIRST_REPORT, _BUSY_REPORTS, _QUIET_REPORTS = 2.0, 20.0, 300.0
 _BUSY = 50
 # Giving a slice back sooner would cost a quiet tenant two round trips a call.
@@ -27,6 +28,7 @@ class Holding:
     running: int = 0
     _number: int = 0
     _unreported: int = 0
+    _is_first: bool = False
     _small: float = 0.0
     _peak: float = 0.0
     _reported: float = 0.0
@@ -51,7 +53,7 @@ class Holding:
     def owes_report(self, now: float) -> bool:
         if abs(self.ceiling - self.spent) > self._small + ROUNDING:
             return True  # others may be waiting for it
-        is_first_lull = not self._reported and now - self.used_at > _FIRST_REPORT
+        is_first_lull = self._is_first and not self._reported and now - self.used_at > _FIRST_REPORT
         interval = _BUSY_REPORTS if self._unreported >= _BUSY else _QUIET_REPORTS
         is_due = is_first_lull or now - self._asked_at > interval
         return is_due and self.spent != self._reported
@@ -81,5 +83,5 @@ class Holding:
             self.ends = -math.inf
             return
         self.period, self._small, self._reported = answer.period, answer.small, request.spent
-        self.ceiling += answer.granted
+        self.ceiling, self._is_first = self.ceiling + answer.granted, answer.is_first
         self.ends = math.inf if answer.ends_in is None else self._asked_at + answer.ends_in

@@ -54,6 +54,8 @@ class TurnRequest(Frozen):
     recent: float = 0.0
     # In so many seconds, the last attempt that it has already let into the share begins.
     last_in: float = 0.0
+    # The holder is stopping, and wants no other share.
+    is_last: bool = False
 
 
 class Turn(Frozen):
@@ -116,7 +118,7 @@ class Pace(Frozen):
         share, lasts = draft.share(request)
         turns = () if share else tuple(map(draft.turn, request.wants))
         pace = Pace(**{name: getattr(draft, name) for name in Pace.model_fields})
-        holders = len(pace.shares)
+        holders = max(1, len(pace.shares))
         return pace, Timetable(now=now, share=share, lasts=lasts, turns=turns, holders=holders)
 
 
@@ -141,6 +143,9 @@ class _Draft:
     def share(self, request: TurnRequest) -> tuple[float, float]:
         """Its weight and seconds. A holder that gets none is still listed, so all are counted."""
         last = self.shares.pop(request.holder, StandingShare(0.0, 0.0))
+        if request.is_last:
+            self._count(self._now + request.last_in, request.recent if last.weight else 0.0)
+            return 0.0, 0.0
         others = sum(each.weight for each in self.shares.values())
         room = min(_ALL_SHARES * self._amount, self._amount - sum(self.counted.values())) - others
         needed = request.recent + sum(want.weight for want in request.wants)

@@ -16,6 +16,9 @@ from recloser.breakers.limits.pace import Pace, Timetable, TurnRequest
 from recloser.breakers.scorecard.spenders import most_of
 from recloser.breakers.task.records import Acknowledgement
 
+# The type of the error with which a run that Temporal's Reset began turns a request down.
+REWOUND = "Rewound"
+
 _NAMED_SPENDERS = 20
 _MOST_WAITERS = 4000
 _WAVE, _BETWEEN_WAVES = 200, 1.0

@@ -55,6 +55,13 @@ def _patched_from_now(change: str) -> bool:
     return workflow.patched(f"{change}-{workflow.info().get_current_history_length()}")
 
 
+def has_been_reset() -> bool:
+    """The run's id is not in its history, so on replay only the patch's marker can tell."""
+    info = workflow.info()
+    may_be_reset = info.run_id != info.original_execution_run_id or workflow.unsafe.is_replaying()
+    return may_be_reset and _patched_from_now("take-over-after-reset")
+
+
 class ControlWorkflow(Generic[S]):
     def __init__(self, state: S, marks: tuple[Any, ...]) -> None:
         self.state = state
@@ -144,12 +151,7 @@ class ControlWorkflow(Generic[S]):
 
     async def _take_over_if_reset(self) -> None:
         """A Reset rewinds the state and repeats old orders, so go by the run that it replaced."""
-        info = workflow.info()
-        # The run's id is not in its history, so on replay only the patch's marker can tell.
-        may_be_reset = (
-            info.run_id != info.original_execution_run_id or workflow.unsafe.is_replaying()
-        )
-        if not (may_be_reset and _patched_from_now("take-over-after-reset")):
+        if not has_been_reset():
             return
         asking = workflow.start_local_activity(
             names.HANDOVER_ACTIVITY,

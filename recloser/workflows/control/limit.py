@@ -6,13 +6,14 @@ from collections.abc import Coroutine
 from typing import Any, NoReturn
 
 from temporalio import workflow
+from temporalio.exceptions import ApplicationError
 
 from recloser.breakers.base import names
 from recloser.breakers.circuit.wake_queue import Waiter
-from recloser.breakers.limits.state import LimitState, Request
+from recloser.breakers.limits.state import REWOUND, LimitState, Request
 from recloser.breakers.views.limits import limit_page
 from recloser.breakers.views.pages import as_markdown
-from recloser.workflows.control.base import parsed
+from recloser.workflows.control.base import has_been_reset, parsed
 from recloser.workflows.control.breaker import wake
 from recloser.workflows.control.posting import post
 
@@ -33,12 +34,14 @@ class LimitWorkflow:
 
     @workflow.run
     async def run(self, state: dict[str, Any]) -> None:
+        """A Reset rewinds the count, so such a run ends. The next has the count from before."""
         self._write(self._state.but(last_used=workflow.time()))
         with contextlib.suppress(asyncio.CancelledError):  # which must not give back what is spent
-            while self._act(workflow.time()):
+            while not has_been_reset() and self._act(workflow.time()):
                 await workflow.wait_condition(lambda: self._changed)
             return
-        self._continue_as_new()
+        if not has_been_reset():
+            self._continue_as_new()
 
     @workflow.update(name=names.LEASE_UPDATE, description=_INTERNAL)
     def lease(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -51,6 +54,8 @@ class LimitWorkflow:
         asked = Request.model_validate(request)
         if (asked.turns if asked.terms.span else asked.slice) is None:
             raise ValueError("The request asks for nothing")
+        if workflow.info().run_id != workflow.info().original_execution_run_id:
+            raise ApplicationError("A run that was reset leases nothing", type=REWOUND)
 
     @workflow.signal(
         name=names.RAISE_SIGNAL, description="Allow more: {amount}. Optional: {reason, operator}"

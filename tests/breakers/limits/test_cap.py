@@ -96,6 +96,18 @@ def test_far_from_the_cap_a_hundred_calls_make_few_round_trips(pause):
     assert server.trips <= 3
 
 
+@pytest.mark.parametrize("pause", [0.05, 0.5, 2.5])
+def test_far_from_the_cap_three_workers_make_few_round_trips_and_use_shows_early(pause):
+    server, workers = Server(10_000.0), holdings(3)
+    for number in range(100):
+        assert server.spend(workers[number % 3], 1.0, 0.1)
+        server.now += 3 if number == 2 else pause
+        for each in (each for each in workers if each.owes_report(server.now)):
+            server.ask(each)
+        assert number < 2 or server.state.cap.used
+    assert server.trips <= 5
+
+
 def test_running_attempts_crowd_a_cap_and_a_silent_worker_fills_it():
     server, (busy, other) = Server(2.0), holdings(2)
     server.ask(busy, 1.0, 1.0)
