@@ -43,7 +43,7 @@ class Job:
     def cores(self) -> float:
         cpu, traffic = SYSTEMS[self.system].cpu, self.traffic
         call = cpu.busy_call if self.is_busy else cpu.call
-        calls = len(traffic.calls) + traffic.burst  # a burst brings retries
+        calls = len(traffic.calls) + 2 * traffic.burst  # a burst brings retries
         second = cpu.second * max(1, traffic.guards / 2, traffic.tenants / 2)
         return (second + (cpu.to_start + call * calls) / traffic.seconds) / 1000
 

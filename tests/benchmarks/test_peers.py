@@ -8,7 +8,7 @@ import pytest
 from benchmarks.peers import report
 from benchmarks.peers.__main__ import main
 from benchmarks.peers.measure import REPLY_USD, Ending, Entry, Figures, measure, path_of, save
-from benchmarks.peers.scenarios import ALL, CASES, PLAIN, SHORT, Scenario
+from benchmarks.peers.scenarios import ALL, CASES, PLAIN, Scenario
 from benchmarks.peers.systems import REFERENCE, SYSTEMS
 from benchmarks.peers.timetable import Job, timetable
 from benchmarks.peers.traffic import varied
@@ -103,11 +103,11 @@ def test_trials_run_side_by_side_within_the_cores_unless_one_needs_more_alone():
 
 
 def test_the_summary_gives_the_geometric_mean_and_the_worst_ratio():
-    scenarios, systems = [each for each in SHORT if each in PLAIN], ["recloser", REFERENCE]
+    wasted, systems = {"5s-at-4": 1, "15s-at-4": 76}, ["recloser", REFERENCE]
+    scenarios = [each for each in PLAIN if each.cell in wasted]
     results = {(REFERENCE, each.key): FIGURES for each in scenarios}
     for each in scenarios:
-        wasted = {"5s-at-4": 1, "15s-at-4": 76}[each.cell]
-        results["recloser", each.key] = replace(FIGURES, wasted=wasted)
+        results["recloser", each.key] = replace(FIGURES, wasted=wasted[each.cell])
     tables = report.tables(scenarios, systems, results)
     assert "| recloser | 2.00 | 8.00 (15 s at 4 a second) |" in tables
     assert "| 15 s at 4 a second | 76+4 ±0 | **6+4** ±0 |" in tables
