@@ -121,7 +121,7 @@ class Limits:
             return demand._replace(weight=weight or (4 * ROUNDING if hold.scout else 0.0))
 
         for pace in (link for link in links if isinstance(link, PaceLink)):
-            if claim_on(pace).weight > (most := pace.terms.amount):
+            if demand_on(pace).weight > (most := pace.terms.amount):
                 asked = hold.shortened or request
                 hold.shortened = asked.within(pace.terms, _SHARE_OF_ROOM * most)
         for cap in (link for link in links if isinstance(link, CapLink)):
