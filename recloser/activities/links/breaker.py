@@ -199,11 +199,7 @@ class BreakerLink:
         cause = self.breaker.local.cause
         if cause is None or not blame.may_be_the_providers(cause):
             return []
-        return [
-            each
-            for each in self._stopped_siblings
-            if not each.breaker.local.second_hand and each.breaker.view.reason == cause.reason
-        ]
+        return [each for each in self._stopped_siblings if each.breaker.has_met(cause)]
 
     def _witness(self) -> Member | None:
         others = [each._member for each in self._stopped_siblings]

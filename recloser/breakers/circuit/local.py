@@ -66,6 +66,11 @@ class LocalBreaker(Frozen):
         lock, cause = self.local.lock, self.local.cause
         return bool(lock and lock.by_operator) or bool(cause and blame.concerns_all_keys(cause))
 
+    def has_met(self, fault: Fault) -> bool:
+        """Whether it is stopped by the like, after a request of its own."""
+        cause = self.local.cause
+        return cause is not None and cause.reason == fault.reason and not self.local.second_hand
+
     def asked(self, hand_backs: int, now: float) -> "LocalBreaker":
         """Take in that a call has come to this worker, after so many hand-backs."""
         if hand_backs < _ENOUGH_HAND_BACKS or self._is_outdone(now):
