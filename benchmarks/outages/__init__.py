@@ -1,0 +1,1 @@
+"""Outages played with no server."""
