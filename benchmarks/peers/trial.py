@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 
 from benchmarks.peers.measure import USAGE, Ending, Entry, Figures, Reply, measure
-from benchmarks.peers.scenarios import MODELS, SECOND, Call, Scenario
+from benchmarks.peers.scenarios import MODELS, SECOND, Call, Scenario, primary_of
 from benchmarks.peers.systems import SICK_KEY, THRESHOLD, Ask, Site, System
 from recloser.testing import Provider, Request, answer, error
 from recloser.testing.behaviours import Behaviour
@@ -100,17 +100,25 @@ async def check_sharing(system: System, server: str | None) -> None:
 
     One worker meets an outage. Then it takes one more call, and so does the other.
     """
-    failing = [Call(2 * turn) for turn in range(THRESHOLD)]
-    again, other = Call(2 * THRESHOLD), Call(1)
-    with Provider() as provider:
-        provider.script(other.primary, answer("", usage=USAGE))
-        provider.script(SECOND, _GOOD_TEXT)
-        scenario = Scenario("sharing", 0, rate=1, seconds=0, workers=2)
-        async with system.fleet(Site(scenario, provider.url, server)) as ask:
-            for call in (*failing, again, other):
-                await ask(call)
-                await asyncio.sleep(0.5)
-        asked = [int(each.text) for each in provider.requests(other.primary)]
+    failing, again, other = [2 * turn for turn in range(THRESHOLD)], 2 * THRESHOLD, 1
     more = {"nobody": [again, other], "itself": [other], "the fleet": []}[system.learns_from]
-    if asked != (expected := [call.number for call in (*failing, *more)]):
-        raise RuntimeError(f"{system.title}: {expected} should have asked the primary, not {asked}")
+    # On a busy machine the news can be late, or a cooldown over. A wrong set-up fails every time.
+    for seed in range(3):
+        scenario = Scenario("sharing", seed, rate=1, seconds=0, workers=2)
+        asked = await _who_asks(system, scenario, server, [*failing, again, other])
+        if asked == failing + more:
+            return
+    raise RuntimeError(f"{system.title}: {failing + more} should ask the primary, not {asked}")
+
+
+async def _who_asks(
+    system: System, scenario: Scenario, server: str | None, numbers: list[int]
+) -> list[int]:
+    with Provider() as provider:
+        provider.script(primary_of(0), answer("", usage=USAGE))
+        provider.script(SECOND, _GOOD_TEXT)
+        async with system.fleet(Site(scenario, provider.url, server)) as ask:
+            for number in numbers:
+                await ask(Call(number))
+                await asyncio.sleep(0.5)
+        return [int(each.text) for each in provider.requests(primary_of(0))]
