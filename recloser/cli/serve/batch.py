@@ -28,7 +28,7 @@ from recloser.cli.serve.answers import Printed, Saved, saved
 from recloser.cli.serve.begun import Begun
 from recloser.cli.serve.calling import Calls
 from recloser.cli.serve.dispatch import Dispatcher
-from recloser.cli.serve.spending import Meter, Spending
+from recloser.cli.serve.spending import BatchSpending, Meter
 from recloser.cli.serve.summary import Summary, advice
 from recloser.cli.tables import fold
 from recloser.worker import App
@@ -62,7 +62,7 @@ async def run_file(target: str, file: Source, options: Options) -> int:
         stack.callback(answers.close)
         begun = Begun(answers.path, good, answers.kept)
         pending, summary = _to_do(rows, answers, begun, options.retry_fallbacks)
-        spending = Spending(options.budget, answers.usd, answers.book)
+        spending = BatchSpending(options.budget, answers.usd, answers.book)
         meter = SimplePlugin("recloser-run", interceptors=[Meter(spending)])
         _stop_on_sigterm()
         plugins = [meter, app.plugin([guard])]

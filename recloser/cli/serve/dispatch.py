@@ -20,7 +20,7 @@ from recloser.cli.serve.answers import Printed, Saved
 from recloser.cli.serve.begun import Begun
 from recloser.cli.serve.calling import Calls
 from recloser.cli.serve.patience import Patience
-from recloser.cli.serve.spending import Spending
+from recloser.cli.serve.spending import BatchSpending
 from recloser.cli.serve.summary import Summary
 from recloser.workflows.guard.finishing import Unrecovered
 
@@ -34,7 +34,7 @@ class Dispatcher:
         calls: Calls,
         answers: Printed | Saved,
         begun: Begun,
-        spending: Spending,
+        spending: BatchSpending,
         summary: Summary,
         patience: Patience,
     ) -> None:

@@ -1,4 +1,8 @@
-"""What a whole `recloser run` spends. Each attempt reserves its worst case before it begins."""
+"""What a whole `recloser run` spends. Each attempt reserves its worst case before it begins.
+
+It is no `Limit`: its count lives beside the output, whatever the server, and a row that it refuses
+stays undone rather than falling back.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +17,7 @@ from recloser.breakers.views.pages import dollars
 from recloser.temporal.wire import MISUSE, AttemptOutput, request_in
 
 
-class Spending:
+class BatchSpending:
     """`book` is told what would stand as spent, were the process killed now."""
 
     def __init__(self, budget: float | None, spent: float, book: Callable[[float], None]) -> None:
@@ -81,7 +85,7 @@ class Spending:
 class Meter(Interceptor):
     """Stands before the relay, so it sees every attempt that this process makes."""
 
-    def __init__(self, spending: Spending) -> None:
+    def __init__(self, spending: BatchSpending) -> None:
         self._spending = spending
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
@@ -89,7 +93,7 @@ class Meter(Interceptor):
 
 
 class _Metered(ActivityInboundInterceptor):
-    def __init__(self, next: ActivityInboundInterceptor, spending: Spending) -> None:
+    def __init__(self, next: ActivityInboundInterceptor, spending: BatchSpending) -> None:
         super().__init__(next)
         self._spending = spending
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from recloser.breakers.base.budget import Cost
 from recloser.breakers.call.plan import AttemptRequest, AttemptResult
-from recloser.cli.serve.spending import Spending
+from recloser.cli.serve.spending import BatchSpending
 
 
 def request(usd, **fields):
@@ -19,7 +19,7 @@ def answered(usd):
 @given(st.lists(st.tuples(st.sampled_from(["begin", "begin", "end", "kill"]), st.floats(0, 1))))
 def test_no_order_of_attempts_and_kills_passes_the_budget(events):
     books, running, billed = [0.0], [], 0.0
-    spending = Spending(1.5, 0, books.append)
+    spending = BatchSpending(1.5, 0, books.append)
     for event, number in events:
         if event == "begin" and (hold := spending.reserve(asked := request(number))):
             running.append((asked, hold))
@@ -29,13 +29,13 @@ def test_no_order_of_attempts_and_kills_passes_the_budget(events):
             billed += number * hold.usd
         elif event == "kill":
             billed += sum(hold.usd for _, hold in running)
-            spending, running = Spending(1.5, books[-1], books.append), []
+            spending, running = BatchSpending(1.5, books[-1], books.append), []
         assert books[-1] == pytest.approx(billed + sum(hold.usd for _, hold in running))
         assert books[-1] <= 1.5 + 1e-9
 
 
 def test_the_run_stops_only_when_an_attempt_does_not_fit_by_itself():
-    spending = Spending(1, 0, float)
+    spending = BatchSpending(1, 0, float)
     hold = spending.reserve(request(0.6))
     assert (spending.reserve(request(0.6)), spending.shortfall, spending.has_room(1)) == (
         None,
@@ -48,7 +48,7 @@ def test_the_run_stops_only_when_an_attempt_does_not_fit_by_itself():
 
 
 def test_an_activity_with_no_bound_goes_alone_until_its_cost_is_known():
-    spending, asked = Spending(1, 0, float), request(0, is_unbounded=True)
+    spending, asked = BatchSpending(1, 0, float), request(0, is_unbounded=True)
     hold = spending.reserve(asked)
     assert spending.reserve(asked) is None
     spending.settle(asked, hold, answered(0.3))
@@ -56,7 +56,7 @@ def test_an_activity_with_no_bound_goes_alone_until_its_cost_is_known():
 
 
 def test_an_unknown_price_stops_only_a_run_with_a_budget():
-    assert Spending(None, 0, float).reserve(request(None))
-    spending = Spending(1, 0, float)
+    assert BatchSpending(None, 0, float).reserve(request(None))
+    spending = BatchSpending(1, 0, float)
     assert spending.reserve(request(None)) is None
     assert "price of r is unknown" in spending.shortfall
