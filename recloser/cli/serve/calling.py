@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import inspect
 import uuid
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
@@ -41,6 +42,8 @@ class Calls:
         self._spec, self._specs = spec_of(guard), [spec_of(each) for each in with_companions(guard)]
         self.queue = f"{name}-{uuid.uuid4().hex[:6]}"
         self._numbers = count(1)
+        # Only one that awaits can run an activity, and so have an effect.
+        self.fallback_may_act = inspect.iscoroutinefunction(self._spec.fallback)
         # A parked call may begin one more round just before its wait is up.
         longest = sum(2 * (each.budget.time or 0) + (each.park or 0) for each in self._specs)
         self._lifetime = timedelta(seconds=longest + _SPARE_SECONDS)

@@ -109,9 +109,14 @@ class Dispatcher:
         is_makeshift = result is None or (result.degraded and result.source != "route")
         if result is not None and result.source == "route":
             self._patience.answered(began)
+        has_acted = result and result.source == "fallback" and self._calls.fallback_may_act
         if is_makeshift and id in self._spending.turned_away:
             self._pending.appendleft(row)
-        elif is_makeshift and self._patience.tries_again(row.line, receipts, time.monotonic()):
+        elif (
+            is_makeshift
+            and self._patience.tries_again(row.line, receipts, time.monotonic())
+            and not has_acted
+        ):
             # Behind another row, whose answer would show that this one is at fault.
             self._pending.insert(1, row)
         elif result is None:
