@@ -12,7 +12,7 @@ TEST_TOOLS := hypothesis pytest pytest-asyncio pytest-timeout
 
 .PRECIOUS: $(ENVS)/%/.installed
 .PHONY: test-frameworks test-all-frameworks test-floors bench-covers
-.PHONY: demo test lint bench bench-short chaos
+.PHONY: demo test lint bench bench-short chaos fuzz
 
 demo: $(VENV)/.installed
 	$(BIN)/recloser demo
@@ -67,6 +67,10 @@ bench-covers: $(MAIN_FRAMEWORKS:%=$(ENVS)/%/.installed)
 # CHAOS takes --short and --seed N.
 chaos: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.chaos $(CHAOS)
+
+# FUZZ takes --short, --seed N and the names of targets.
+fuzz: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.fuzz $(FUZZ)
 
 $(UV):
 	$(PYTHON) -m venv $(ENVS)/uv

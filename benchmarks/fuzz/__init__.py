@@ -1,0 +1,1 @@
+"""Feeds recloser's own parsers damaged and pumped input. See benchmarks/README.md."""
