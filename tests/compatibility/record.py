@@ -1,39 +1,67 @@
-"""Record histories for later releases to replay.
+"""Record a format's fixtures, for later releases to open. It takes a few minutes.
 
-python -m tests.compatibility.record tests/fixtures/histories/v2
-python -m tests.compatibility.record tests/fixtures/histories/v2-paths --paths [SCENE ...]
+python -m tests.compatibility.record v2
 
-The first holds every type of workflow and every stored shape. The second holds a history for each
-path that a call can take. Add both for each release that changes what a workflow does, and never
-rewrite a released one.
+`histories/v2` holds every type of workflow, `histories/v2-paths` a history for each path that one
+can take, and `stores/v2.*` the recall stores. Record them for each release that changes what is
+stored, and never rewrite a released one. Nothing is overwritten: to record an unreleased format
+again, delete its files. Names of scenes after the format's record only those. For a trial, set
+RECLOSER_FIXTURES to a copy of `tests/fixtures`: the recorder and the tests both go by it.
 """
 
 import argparse
 import asyncio
+import base64
 import contextlib
 import gzip
 import json
 import logging
 import os
+import re
+import socket
+import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
+from temporalio.service import RPCError
 from temporalio.worker import Worker
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
-from recloser import Breakers, Budget, Guard, Unrecovered
+from recloser import Breakers, Budget, Guard, Limit, Unrecovered
+from recloser.activities.models.endpoints import variable
 from recloser.breakers.base import names
 from recloser.breakers.circuit.state import BreakerState
 from recloser.breakers.circuit.status import Identity
 from recloser.memory import Item, TriageBatch
 from recloser.reporting import send_report
 from recloser.testing import LocalServer, Provider, answer, error
-from tests.compatibility import app
-from tests.compatibility.paths import breakers, calls, guards, parking, tasks
+from tests.compatibility import app, stores
+from tests.compatibility.paths import (
+    agents,
+    breakers,
+    calls,
+    guards,
+    limits,
+    operating,
+    parking,
+    tasks,
+)
 from tests.compatibility.paths.stage import GOOD, NO_CREDIT, Stage
 from tests.compatibility.paths.workflows import Script
 from tests.fleet import Fleet, reasons, until
 
-SCENES = parking.SCENES | breakers.SCENES | calls.SCENES | tasks.SCENES
+# Those that mostly wait come first.
+SCENES = {
+    name: play
+    for each in (parking, operating, breakers, limits, tasks, agents, calls)
+    for name, play in each.SCENES.items()
+}
+TRIES = 4
+patiently = retry(retry=retry_if_exception_type(RPCError), stop=stop_after_attempt(5))
+_OWN = (f"{Path.cwd()}/", sys.prefix, f"{tempfile.gettempdir()}/", "key-of-")
+TRACE = re.compile("|".join([*map(re.escape, _OWN), rf"\b{re.escape(socket.gethostname())}\b"]))
 
 
 async def calls_and_breakers(fleet, provider):
@@ -56,12 +84,11 @@ async def calls_and_breakers(fleet, provider):
     await fleet.breakers.reset("triage@*")
     with contextlib.suppress(Unrecovered):
         await fleet.call(app.finder, "nothing", id="call-unrecovered")
-    # Each continues as new, at a length of its own.
-    for name in ("triage@fake:first", "triage@fake:second~tenant%2F1"):
-        handle = fleet.client.get_workflow_handle(f"breaker:{name}")
-        first_run = (await handle.describe()).run_id
-        while (await handle.describe()).run_id == first_run:
-            await handle.signal("probe")
+    handle = fleet.client.get_workflow_handle("breaker:triage@fake:second~tenant%2F1")
+    first_run = (await handle.describe()).run_id
+    while (await handle.describe()).run_id == first_run:  # a key's continues as new soonest
+        await handle.signal("probe")
+        await handle.query("status")
 
 
 async def _is_refused(fleet, guard):
@@ -147,85 +174,141 @@ async def task(fleet, provider):
 
 
 def without_traces(value):
-    """A stack trace names the files of the machine that recorded it."""
-    if isinstance(value, dict):
-        return {key: without_traces(each) for key, each in value.items() if key != "stackTrace"}
-    return list(map(without_traces, value)) if isinstance(value, list) else value
+    """A stack trace names the files of the machine that recorded it. Nothing else may."""
+    if isinstance(value, list):
+        return list(map(without_traces, value))
+    if not isinstance(value, dict):
+        assert not TRACE.search(str(value)), value
+        return value
+    if encoded := value.get("encodedAttributes"):
+        attributes = json.loads(base64.b64decode(encoded["data"])) | {"stack_trace": ""}
+        encoded["data"] = base64.b64encode(json.dumps(attributes).encode()).decode()
+    if "metadata" in value:
+        for encoded in (value.get("data", ""), *value["metadata"].values()):
+            without_traces(base64.b64decode(encoded).decode(errors="replace"))
+        return value
+    return {key: without_traces(each) for key, each in value.items() if key != "stackTrace"}
 
 
-async def save(client, execution, path):
+@patiently
+async def file_of(client, execution):
     handle = client.get_workflow_handle(execution.id, run_id=execution.run_id)
     history = without_traces((await handle.fetch_history()).to_json_dict())
     text = json.dumps({"workflow_id": execution.id, "history": history})
-    with path.open("xb") as file:
-        file.write(gzip.compress(text.encode(), mtime=0))
+    return gzip.compress(text.encode(), mtime=0)
 
 
+@patiently
 async def executions(client):
     return sorted([each async for each in client.list_workflows()], key=lambda e: e.start_time)
 
 
-async def every_type(fleet, provider, folder):
-    worker = await fleet.worker(*app.GUARDS, workflows=[app.Agent], connect={"identity": "worker"})
-    for scene in (calls_and_breakers, parked_calls, gate, memory, task):
-        await scene(fleet, provider)
-    await (await send_report(worker.client)).result()
-    await asyncio.sleep(6)  # the last batches, and the keys' grouped alert
-    await alerts_and_endings(fleet, provider)
+async def every_type(fleet, provider, _):
+    options = {"limits": [Limit("calls", requests=1000, per=guards.AGES, guards="finder")]}
+    worker = await Stage("", fleet, provider).worker(*app.GUARDS, workflows=[app.Agent], **options)
+    async with asyncio.timeout(300):
+        for scene in (calls_and_breakers, parked_calls, gate, memory, task):
+            await scene(fleet, provider)
+        await (await send_report(worker.client)).result()
+        await asyncio.sleep(6)  # the last batches, and the keys' grouped alert
+        await alerts_and_endings(fleet, provider)
     kept = [
         each
         for each in await executions(fleet.client)
         if each.workflow_type != "recloser.call" or each.id.startswith("call-")
     ]
-    for number, each in enumerate(kept):
-        await save(fleet.client, each, folder / f"{number:02}-{each.workflow_type}.json.gz")
+    return {f"{number:02}-{each.workflow_type}": each for number, each in enumerate(kept)}, []
 
 
-async def every_path(fleet, provider, folder, scenes):
-    """A scene that strays from its path, as one may on a busy machine, is named and not saved."""
-    kept, strayed, slots = {}, [], asyncio.Semaphore(4)
+async def every_path(fleet, provider, scenes):
+    """The runs to keep by name, and the scenes that strayed, as one may on a busy machine."""
+    kept, strayed, alerts, slots = {}, [], [], asyncio.Semaphore(6)
 
     async def play(name):
-        stage = Stage(name, fleet, provider)
+        stage = Stage(name, fleet, provider, alerts)
         try:
-            async with slots, asyncio.timeout(300):
+            async with slots, asyncio.timeout(180):
                 await SCENES[name](stage)
-        except (AssertionError, TimeoutError):
+        except Exception:
             logging.exception("Scene %s", name)
             strayed.append(name)
         else:
             kept.update(stage.kept)
 
-    tasks.script_shared_guards(Stage("", fleet, provider))
-    await fleet.worker(*guards.GUARDS.values(), workflows=[Script], connect={"identity": "worker"})
-    async with Worker(fleet.client, task_queue=guards.PLAIN_QUEUE, activities=[guards.act]):
+    stage = Stage("", fleet, provider)
+    tasks.script_shared_guards(stage)
+    await stage.worker(
+        *guards.GUARDS.values(),
+        workflows=[Script],
+        activities=[guards.covered],
+        alerts=alerts.append,
+        limits=guards.LIMITS,
+        plugin=guards.COVERS,
+    )
+    plain = await fleet.server.connect(identity="plain")
+    async with (
+        Worker(fleet.client, task_queue=guards.PLAIN_QUEUE, activities=[guards.act]),
+        Worker(plain, task_queue=guards.FOREIGN_QUEUE, activities=[guards.act]),
+    ):
         await asyncio.gather(*map(play, scenes))
     await asyncio.sleep(3)  # the last batches, and the listing
-    found = await executions(fleet.client)
+    found, named = await executions(fleet.client), {}
     for id, name in kept.items():
-        for number, run in enumerate(each for each in found if each.id == id):
-            suffix = f"-run-{number + 1}" if number else ""
-            await save(fleet.client, run, folder / f"{name}{suffix}.json.gz")
-    assert not strayed, f"record these again: {' '.join(strayed)}"
+        first, *later = (each for each in found if each.id == id)
+        named |= {name: first} | {f"{name}-run-{n}": run for n, run in enumerate(later, start=2)}
+    return named, strayed
 
 
-async def record(folder, scenes):
-    folder.mkdir(parents=True, exist_ok=bool(scenes))
+async def on_a_new_server(play, scenes):
+    logging.disable(logging.WARNING)  # every scene is one of trouble
+    # With no deadlock detector, which on a busy machine would leave failed tasks in the histories.
+    os.environ.update(TEMPORAL_DEBUG="1", GOGC="400")
     with Provider() as provider, tempfile.TemporaryDirectory() as scratch:
-        os.environ.update(provider.env("fake"), RECLOSER_STORE=f"{scratch}/memory.sqlite")
+        os.environ["RECLOSER_STORE"] = f"{scratch}/memory.sqlite"
+        for name in guards.PROVIDERS:
+            os.environ.update(provider.env(name) | {variable(name, "API_KEY"): f"key-of-{name}"})
         async with LocalServer() as server, Fleet(server) as fleet:
             # An identity is by default the name of the machine.
             fleet.queue, fleet.client = "v", await server.connect(identity="client")
             fleet.breakers = Breakers(fleet.client)
-            if scenes is None:
-                await every_type(fleet, provider, folder)
-            else:
-                await every_path(fleet, provider, folder, scenes or SCENES)
+            runs, strayed = await play(fleet, provider, scenes)
+            return {name: await file_of(fleet.client, run) for name, run in runs.items()}, strayed
+
+
+def until_none_strays(play, folder, scenes):
+    folder.mkdir(parents=True, exist_ok=True)
+    for _ in range(TRIES):
+        try:
+            files, scenes = asyncio.run(on_a_new_server(play, scenes))
+        except Exception:
+            logging.exception("Recording %s", folder.name)
+            continue
+        for name, content in files.items():
+            with (folder / f"{name}.json.gz").open("xb") as file:
+                file.write(content)
+        if not scenes:
+            return
+    raise AssertionError(f"{folder.name} still lacks {' '.join(scenes)}")
+
+
+def record(fixtures, name, scenes):
+    """Each part has a process of its own, since the environment says where its provider is."""
+    histories, parts = fixtures / "histories", []
+    with ProcessPoolExecutor(3, get_context("spawn")) as pool:
+        paths = every_path, histories / f"{name}-paths", scenes or list(SCENES)
+        parts.append(pool.submit(until_none_strays, *paths))
+        if not scenes:
+            parts.append(
+                pool.submit(until_none_strays, every_type, histories / name, ["everything"])
+            )
+            parts.append(pool.submit(stores.record, fixtures / "stores", name))
+    for part in parts:
+        part.result()
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--paths", nargs="*", choices=SCENES, metavar="SCENE")
+    parser.add_argument("name")
+    parser.add_argument("scenes", nargs="*", metavar="SCENE")
     args = parser.parse_args()
-    asyncio.run(record(args.folder, args.paths))
+    record(stores.FIXTURES, args.name, args.scenes)

@@ -50,7 +50,7 @@ async def replay(histories):
         workflows=[
             each for each in (app.Agent, Script) if each.__name__ in map(type_of, histories)
         ],
-        plugins=[RecloserPlugin(GUARDS.values())],
+        plugins=[RecloserPlugin(GUARDS.values(), **guards.COVERS)],
         workflow_runner=_watched(SandboxedWorkflowRunner, commands),
         unsandboxed_workflow_runner=_watched(UnsandboxedWorkflowRunner, commands),
     ).replay_workflows(one_by_one())

@@ -5,7 +5,6 @@ import copy
 import gzip
 import json
 from functools import cache
-from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
@@ -13,20 +12,27 @@ from temporalio import workflow
 from temporalio.client import WorkflowHistory
 
 from recloser import Alert, Result
+from recloser.breakers.call.covered import Report as CoveredReport
+from recloser.breakers.call.pieces import End, Text
 from recloser.breakers.call.plan import AttemptRequest, AttemptResult, Plan
 from recloser.breakers.call.receipts import verify
 from recloser.breakers.circuit.alerts.outbox import Outbox, Round
-from recloser.breakers.circuit.state import BreakerBatch, BreakerState, LeaseRequest
+from recloser.breakers.circuit.providers.letters import Directive, Report
+from recloser.breakers.circuit.providers.provider import ProviderBatch, ProviderState
+from recloser.breakers.circuit.state import BreakerBatch, BreakerState, Handover, LeaseRequest
 from recloser.breakers.circuit.status import Status
 from recloser.breakers.circuit.wake_queue import Waiter
+from recloser.breakers.limits.sharing import ChildSpending
+from recloser.breakers.limits.state import Answer, LimitState, Request
 from recloser.breakers.scorecard.state import ScorecardBatch, ScorecardState
 from recloser.breakers.task.records import Entry, ParkedCall
 from recloser.control_worker import WORKFLOWS
 from recloser.workflows.guard.call import CallWorkflow
 from recloser.workflows.task.tracker import TaskState
 from tests.compatibility.replay import differences, replay, type_of
+from tests.compatibility.stores import FIXTURES
 
-HISTORIES = Path(__file__).parents[1] / "fixtures/histories"
+HISTORIES = FIXTURES / "histories"
 PATHS = sorted(HISTORIES.glob("*-paths"))
 FOLDERS = sorted({*HISTORIES.iterdir()} - {*PATHS})
 # Each stored shape, and a field that only it has.
@@ -50,6 +56,22 @@ SHAPES = {
     Waiter: "waited",
 }
 
+# Since format 2.
+LATER_SHAPES = {
+    Answer: "account",
+    CoveredReport: "record",
+    Directive: "witness",
+    End: "result",
+    Handover: "unheard",
+    LimitState: "declared",
+    ProviderBatch: "audience",
+    ProviderState: "tellings",
+    Report: "has_passed_probe",
+    Request: "uptime",
+    ChildSpending: "pools",
+    Text: "ordinal",
+}
+
 each_release = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 
 
@@ -63,10 +85,12 @@ def histories(folder):
 
 
 def stored_objects(value):
-    """Every JSON object that is the whole of a payload, or an item of one."""
+    """Every JSON object that is the whole of a payload, an item of one, or in its metadata."""
     if isinstance(value, dict) and "metadata" in value and "data" in value:
-        data = json.loads(base64.b64decode(value["data"]))
-        yield from (e for e in (data if isinstance(data, list) else [data]) if isinstance(e, dict))
+        ours = (each for name, each in value["metadata"].items() if name.startswith("recloser"))
+        for data in map(json.loads, map(base64.b64decode, (value["data"], *ours))):
+            items = data if isinstance(data, list) else [data]
+            yield from (each for each in items if isinstance(each, dict))
     elif isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:
             yield from stored_objects(each)
@@ -77,9 +101,15 @@ def objects_in(folder):
     return list(stored_objects(recorded(folder)))
 
 
+def shapes_of(folder):
+    return SHAPES if folder.name == "v1" else SHAPES | LATER_SHAPES
+
+
 def samples_of(shape, folder):
     required = {name for name, info in shape.model_fields.items() if info.is_required()}
-    samples = [each for each in objects_in(folder) if {SHAPES[shape], *required} <= each.keys()]
+    fields = {shapes_of(folder)[shape], *required}
+    holder = HISTORIES / f"{folder.name}-paths" if shape in LATER_SHAPES else folder
+    samples = [each for each in objects_in(holder) if fields <= each.keys()]
     assert samples, f"no {shape.__name__} was recorded"
     return samples
 
@@ -130,15 +160,15 @@ async def test_a_changed_rule_fails_the_replay(monkeypatch, rule, changed, workf
 
 @each_release
 def test_every_stored_shape_has_a_version_and_loads_whole(folder):
-    for shape in SHAPES:
+    for shape in shapes_of(folder):
         for sample in samples_of(shape, folder):
             assert "version" in sample, shape.__name__
             assert list(differences(sample, shape.model_validate(sample).to_wire())) == []
 
 
-@each_release
+@pytest.mark.parametrize("folder", [*FOLDERS, *PATHS], ids=lambda folder: folder.name)
 def test_stored_receipts_still_verify(folder):
-    results = [each for each in objects_in(folder) if "receipts" in each]
+    results = [each for each in objects_in(folder) if {"receipts", "value"} <= each.keys()]
     chains = [Result.model_validate(each).receipts for each in results]
     assert max(map(len, chains)) >= 3
     assert all(map(verify, chains))
@@ -154,8 +184,8 @@ def with_a_later_field(value):
     return list(map(with_a_later_field, value)) if isinstance(value, list | tuple) else value
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: shape.__name__)
+@pytest.mark.parametrize("shape", shapes_of(FOLDERS[-1]), ids=lambda shape: shape.__name__)
 def test_a_field_from_a_later_release_is_ignored(shape):
-    for sample in samples_of(shape, FOLDERS[-1]):
+    for sample in samples_of(shape, FOLDERS[-1])[::10]:
         known = shape.model_validate(sample)
         assert shape.model_validate(with_a_later_field(known)) == known

@@ -13,14 +13,16 @@ async def call_until(stage, route, state):
     async with asyncio.timeout(240):
         while [each.state for each in await stage.fleet.breakers.status(name)] != [state]:
             await stage.call("text", keep=None)
+            await asyncio.sleep(0.2)
 
 
 @SCENES.add
 async def breaker_outage(stage):
     """It opens, fails a probe, closes, relapses and is reset."""
     stage.keep(f"breaker:{stage.name}@a")
-    stage.script(a=["fine", *[DOWN] * 4, "fine"])
+    stage.script(a=["fine", DOWN])
     await call_until(stage, "a", "open")
+    stage.script(a=[DOWN, "fine"])
     await call_until(stage, "a", "closed")
     stage.script(a=DOWN)
     await call_until(stage, "a", "open")

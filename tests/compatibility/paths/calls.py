@@ -42,17 +42,17 @@ ONE_CALL = {
     "unrecovered": ("no_credit bad_request Unrecovered", {"a": NO_CREDIT, "b": BAD_REQUEST}),
     "fallback-with-timer-and-activity": ("bad_request fallback", {"a": BAD_REQUEST}),
     "fallback-raises": ("ApplicationError", {"a": BAD_REQUEST}),
-    "fallback-of-another-type": ("bad_request fallback", {"a": BAD_REQUEST}),
+    "fallback-of-another-type": ("ApplicationError", {"a": BAD_REQUEST}),
     "budget-of-attempts": ("server_error server_error server_error fallback", {"a": DOWN}),
-    "budget-of-time": ("timeout fallback", {"a": silence()}),
+    "budget-of-time": ("deadline fallback", {"a": silence()}),
     "budget-of-time-before-a-wait": ("throttled fallback", {"a": throttled(30)}),
     "budget-of-dollars": ("null_output fallback", {"a": COSTLY_NOTHING}),
-    "budget-of-tokens": ("null_output null_output fallback", {"a": COSTLY_NOTHING}),
+    "budget-of-tokens": ("null_output over_budget fallback", {"a": COSTLY_NOTHING}),
     "budget-for-a-later-route": ("over_budget route", {"b": "fine"}),
     "activity-charges-and-retries": ("busy busy route", "fail"),
     "not-idempotent-timeout": ("timeout fallback", "hang"),
     "not-idempotent-noop": ("null_output fallback", "blank"),
-    "not-idempotent-error": ("busy busy route", "fail"),
+    "not-idempotent-error": ("busy fallback", "fail"),
     "no-worker": ("no_worker fallback", "text"),
     "worker-lost": ("worker_lost route", "hang"),
     "unguarded-answer": ("unguarded route", "text"),
@@ -113,14 +113,23 @@ async def refused_by_activity_then_marker(stage):
 
 @SCENES.add
 async def shortcuts_by_marker(stage):
-    results = await around_a_lock_out(stage, "seen", None, "new", "seen", "skip", "new")
-    expect(results, "route", "locked_out fallback", "cache", "skipped skip", "locked_out fallback")
+    stage.script(a=["fine", NO_CREDIT])
+    results = await stage.run("in_turn", stage.name, "seen", "new", "new", "seen", "skip", "new")
+    refused = "breaker_open fallback"
+    expect(results, "route", "no_credit fallback", refused, "cache", "skipped skip", refused)
 
 
 @SCENES.add
 async def stale_answer_by_marker(stage):
+    stage.script(a=["fine", NO_CREDIT])
+    results = await stage.run("in_turn", stage.name, *["seen"] * 4)
+    expect(results, "route", "no_credit cache", *["breaker_open cache"] * 2)
+
+
+@SCENES.add
+async def lock_out_drops_the_cache(stage):
     results = await around_a_lock_out(stage, "seen", None, "seen", "seen")
-    expect(results, "route", "locked_out cache", "locked_out cache")
+    expect(results, "route", "locked_out fallback", "locked_out fallback")
 
 
 @SCENES.add

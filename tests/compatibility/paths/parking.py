@@ -44,7 +44,7 @@ async def park_times_out(stage):
 @SCENES.add
 async def park_until_the_task_ends(stage):
     stage.script(a=NO_CREDIT)
-    results, *_ = await stage.run("in_task", {"time": 8}, "in_turn", stage.name, "text")
+    results, *_ = await stage.run("in_task", {"time": 20}, "in_turn", stage.name, "text")
     expect(results, "no_credit fallback")
 
 

@@ -3,6 +3,8 @@
 import asyncio
 from dataclasses import dataclass, field
 
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import WorkflowFailureError
 
 from recloser import Unrecovered
@@ -43,6 +45,7 @@ class Stage:
     name: str
     fleet: Fleet
     provider: Provider
+    alerts: list = field(default_factory=list)
     # The workflows to keep, each with the name of its file.
     kept: dict[str, str] = field(default_factory=dict)
 
@@ -54,6 +57,11 @@ class Stage:
         for route, replies in routes.items():
             replies = replies if isinstance(replies, list) else [replies]
             self.provider.script(f"{guard or self.name}.{route}", *replies)
+
+    async def worker(self, *guards, **options):
+        # An identity is by default the name of the machine.
+        connect = {"identity": f"worker-{len(self.fleet._running)}"}
+        return await self.fleet.worker(*guards, connect=connect, **options)
 
     def keep(self, workflow_id, suffix=""):
         self.kept[workflow_id] = f"{self.name}{suffix}"
@@ -106,3 +114,22 @@ class Stage:
         """Give a breaker an order, and let the worker's view of it expire."""
         await getattr(self.fleet.breakers, action)(f"{self.name}@{route}", **options)
         await asyncio.sleep(OLDEST_VIEW)
+
+    async def rewind(self, id):
+        """Temporal's Reset, to the workflow's first task. The run that it begins must end."""
+        client = self.fleet.client
+        events = await event_types(client.get_workflow_handle(id))
+        answer = await client.workflow_service.reset_workflow_execution(
+            ResetWorkflowExecutionRequest(
+                namespace=client.namespace,
+                workflow_execution=WorkflowExecution(workflow_id=id),
+                workflow_task_finish_event_id=events.index("WORKFLOW_TASK_COMPLETED") + 1,
+                request_id=self.name,
+            )
+        )
+
+        async def has_ended():
+            run = await client.get_workflow_handle(id, run_id=answer.run_id).describe()
+            return run.close_time
+
+        await until(has_ended)

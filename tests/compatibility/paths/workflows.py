@@ -2,14 +2,18 @@
 
 import asyncio
 import contextlib
+from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import FailureError
 
 from recloser import Budget, Guard, Task, Unrecovered
 
 with workflow.unsafe.imports_passed_through():
-    from tests.compatibility.paths.guards import GUARDS, memory, spare
+    from tests.compatibility.app import LookUp
+    from tests.compatibility.paths.guards import GUARDS, covered, memory, spare
 
 steady, slow, chat = (GUARDS[name] for name in ("steady", "slow", "chat"))
 
@@ -36,6 +40,11 @@ class Script:
 
     @workflow.update
     async def ask(self, text: str):
+        return await steady.run(text)
+
+    @workflow.update
+    async def go_and_ask(self, text: str):
+        self.go()
         return await steady.run(text)
 
     async def pause(self):
@@ -149,3 +158,79 @@ class Script:
             found = await memory.recall.run(query)
             task.used(found.value)
             return [found, await steady.run("text"), task.score]
+
+    async def then_anew(self, first, second):
+        await getattr(self, first[0])(*first[1:])
+        workflow.continue_as_new(args=[second[0], second[1:]])
+
+    async def streaming(self, guard):
+        return await GUARDS[guard].run("text", stream_to="chat")
+
+    async def with_options(self, guard):
+        view = GUARDS[guard].with_options(instructions="Look.", tools=[LookUp], max_tokens=9)
+        return await view.run("text")
+
+    async def circle(self, guard, on_loop, turns):
+        messages = [{"role": "user", "content": "Look it up."}]
+        async with Task(on_loop=on_loop) as task:
+            for _ in range(turns):
+                result = await GUARDS[guard].run(messages)
+                if not (calls := result.value.tool_calls):
+                    break
+                messages += [result.value.message, *(call.result("nothing") for call in calls)]
+            return [result, task.score]
+
+    async def repeat_a_tool(self):
+        async with Task() as task:
+            for _ in range(3):
+                task.tool("list", args=1, result=[])
+            level = task.score.level
+            task.checkpoint()
+            return [level, task.score.level]
+
+    async def long_talk(self):
+        messages = [
+            {"role": role, "content": f"{number} words, " * 40}
+            for number, role in enumerate(["user", "assistant"] * 4 + ["user"])
+        ]
+        async with Task(summarize=GUARDS["short-summary"]):
+            return await chat.run(messages)
+
+    async def task_after_a_pause(self):
+        await self.pause()
+        async with Task(Budget(attempts=5)) as task:
+            await workflow.wait_condition(workflow.all_handlers_finished)
+            return task.spent
+
+    async def children(self, *plays):
+        """Each child plays a method with its arguments."""
+        id = workflow.info().workflow_id
+        started = (
+            workflow.execute_child_workflow(Script.run, args=[play[0], play[1:]], id=f"{id}-{n}")
+            for n, play in enumerate(plays, start=1)
+        )
+        return [each["value"] for each in await asyncio.gather(*started)]
+
+    async def share(self, budget, pauses, *plays):
+        async with Task(Budget(**budget), shared=True) as task:
+            await steady.run("text")
+            if pauses:
+                await self.pause()
+            return [await self.children(*plays), task.spent]
+
+    async def cover(self, *steps):
+        """A step says how the covered activity behaves. With "local", it is a local one."""
+        outcomes = []
+        for how in steps:
+            execute = (
+                workflow.execute_local_activity if how == "local" else workflow.execute_activity
+            )
+            retries = RetryPolicy(timedelta(seconds=0.1), maximum_attempts=1 + (how == "retry"))
+            limit = timedelta(seconds=2 if how == "hang" else 60)
+            try:
+                outcomes.append(
+                    await execute(covered, how, start_to_close_timeout=limit, retry_policy=retries)
+                )
+            except FailureError:
+                outcomes.append("failed")
+        return outcomes
