@@ -64,8 +64,10 @@ bench-short: $(VENV)/.installed-bench
 bench-covers: $(MAIN_FRAMEWORKS:%=$(ENVS)/%/.installed)
 	for each in $(MAIN_FRAMEWORKS); do $(ENVS)/$$each/bin/python -m benchmarks.covers $$each; done
 
-# CHAOS takes --short and --seed N.
-chaos: $(VENV)/.installed
+# CHAOS takes --short, --tasks N and --seed N.
+chaos: $(VENV)/.installed-postgres
+	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || \
+		{ apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq postgresql; } || true
 	$(BIN)/python -m benchmarks.chaos $(CHAOS)
 
 # FUZZ takes --short, --seed N and the names of targets.

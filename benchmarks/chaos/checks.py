@@ -3,13 +3,13 @@
 import asyncio
 import math
 from collections import Counter, defaultdict
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from temporalio.client import Client
 
-from benchmarks.chaos.app import CAP, CAPPED, Bill
+from benchmarks.chaos.app import COVERED, Bill, Kind
 from benchmarks.chaos.faults import LOCKED, ORPHANED
-from benchmarks.chaos.record import Record
+from benchmarks.chaos.record import Record, Served
 from benchmarks.chaos.waiting import answers, eventually, is_locked_out
 from recloser import Breakers
 from recloser.breakers.base.names import (
@@ -19,7 +19,7 @@ from recloser.breakers.base.names import (
     SCORECARD_WORKFLOW,
 )
 
-_ROUNDING = 1e-9
+ROUNDING = 1e-9
 _KEEPERS = (BREAKER_WORKFLOW, LIMIT_WORKFLOW, PROVIDER_WORKFLOW, SCORECARD_WORKFLOW)
 
 
@@ -33,6 +33,7 @@ def faults_happened(record: Record, crashed: list[str]) -> Finding:
     problems = [f"{name} exited by itself" for name in crashed] + record.surprises
     evidence = (
         f"{len(record.kills)} workers killed, {len(record.downtimes)} server restarts, "
+        f"{record.database_crashes} database crashes,\n"
         f"{record.terminated} control workflows terminated, "
         f"{record.desertions} spells with no worker for the breakers"
     )
@@ -40,21 +41,27 @@ def faults_happened(record: Record, crashed: list[str]) -> Finding:
 
 
 def tasks_ended(record: Record) -> Finding:
-    bills = [each for each in record.endings.values() if isinstance(each, Bill)]
-    answered = sum(bill.answered for bill in bills)
     problems = [f"{id}: {end}" for id, end in record.endings.items() if isinstance(end, str)]
-    if not record.recovered:
-        problems.append("after the faults, no task had its answers from the first route")
-    evidence = f"{answered} answered, {len(bills) - answered} Unrecovered"
+    problems += [f"{id} has no ending" for id in record.orders.keys() - record.endings.keys()]
+    lines = []
+    for kind in (*get_args(Kind), None):
+        answered = Counter(bill.answered for bill in record.bills(kind).values())
+        lines.append(
+            f"{kind or 'in all'}: {answered[True]} answered, {answered[False]} Unrecovered"
+        )
+        if kind and kind not in record.recovered:
+            problems.append(f"after the faults, no {kind} task was served in full")
+    evidence = "\n".join(lines)
     return Finding("Every task ends with an answer or Unrecovered", evidence, problems)
 
 
 def budgets_held(record: Record) -> Finding:
     billed = defaultdict(list)
-    for request in record.requests:
+    for request in _guarded(record):
         billed[request.task].append(request.usd)
     problems, at_limit, fullest = [], 0, 0.0
-    for id, budget in record.budgets.items():
+    for id, order in record.orders.items():
+        budget = order.budget
         assert budget.attempts is not None and budget.usd is not None
         requests, usd = len(billed[id]), sum(billed[id])
         at_limit += requests == budget.attempts
@@ -68,38 +75,22 @@ def budgets_held(record: Record) -> Finding:
             f"against {most} and ${most_dollars:.5f} in {source}"
             for witness, (count, dollars) in spent.items()
             for source, (most, most_dollars) in limits.items()
-            if count > most or dollars > most_dollars + _ROUNDING
+            if count > most or dollars > most_dollars + ROUNDING
         ]
     evidence = (
-        f"{len(record.requests)} requests; {at_limit} tasks used their last attempt, "
+        f"{sum(map(len, billed.values()))} requests; {at_limit} tasks used their last attempt, "
         f"and one was billed {fullest:.0%} of its dollars"
     )
     return Finding("No budget is overspent", evidence, problems)
 
 
-def cap_held(record: Record, cap: float) -> Finding:
-    requests = [each for each in record.requests if each.model == CAPPED]
-    billed = sum(each.usd for each in requests)
-    refused = sum(isinstance(b, Bill) and b.found_cap_spent for b in record.endings.values())
-    problems = [f"the provider billed ${billed:.5f}"] if billed > cap + _ROUNDING else []
-    if not refused:
-        problems.append("no call found the cap spent, so it was not put to the test")
-    later = sum(each.at > record.terminations.get(CAP, math.inf) for each in requests)
-    evidence = (
-        f"{billed / cap:.1%} of ${cap:g} was billed; {later} requests came after its workflow "
-        f"was terminated, and {refused} calls found it spent"
-    )
-    return Finding("The cap is not overspent", evidence, problems)
-
-
 def deadlines_held(record: Record) -> Finding:
     """A request may be slow on its way, but its attempt must have begun in time."""
     deadlines = {
-        id: bill.began + (record.budgets[id].time or math.inf)
-        for id, bill in record.endings.items()
-        if isinstance(bill, Bill)
+        id: bill.began + (record.orders[id].budget.time or math.inf)
+        for id, bill in record.bills().items()
     }
-    requests = [each for each in record.requests if each.task in deadlines]
+    requests = [each for each in _guarded(record) if each.task in deadlines]
     in_time = [each for each in record.attempts if each.at <= deadlines.get(each.task, 0)]
     late = Counter((each.task, each.model) for each in requests)
     late -= Counter((each.task, each.model) for each in in_time)
@@ -120,7 +111,7 @@ async def lock_outs_held(record: Record, breakers: Breakers) -> Finding:
         if not await is_locked_out(breakers, name):
             problems.append(f"{name} is no longer locked out")
     ended = record.terminations.get(ORPHANED, math.inf)
-    after = sum(isinstance(each, Bill) and each.began > ended for each in record.endings.values())
+    after = sum(bill.began > ended for bill in record.bills().values())
     evidence = f"{after} tasks began after the workflow of {ORPHANED} was terminated"
     return Finding("A lock-out survives even its workflow's termination", evidence, problems)
 
@@ -143,3 +134,8 @@ async def nothing_wedged(client: Client) -> Finding:
         problems.append("no breaker or scorecard is listed")
     evidence = f"{len(kept + stray)} running, of which {sum(alive)} control workflows answer"
     return Finding("No workflow is wedged", evidence, problems)
+
+
+def _guarded(record: Record) -> list[Served]:
+    """A covered call draws on its workflow's budget, and not on a Task's."""
+    return [each for each in record.requests if each.model != COVERED]

@@ -2,22 +2,21 @@
 
 import asyncio
 import math
+from bisect import bisect
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from benchmarks.chaos.app import PULSE_SECONDS
+from benchmarks.chaos.app import MODELS, PULSE_SECONDS, SLACK
 from benchmarks.chaos.checks import Finding
-from benchmarks.chaos.provider import MODELS
 from benchmarks.chaos.record import Record
 from benchmarks.chaos.waiting import eventually
 from recloser import Breakers
+from recloser.breakers.circuit.calm import LONGEST_WAIT
 
 # The longest that a worker keeps a count before it sends it.
-BREAKER_DELAY = SCORECARD_DELAY = 15.0
+BREAKER_DELAY = SCORECARD_DELAY = LONGEST_WAIT
 # The same within a minute of a failure, and after the last of a run of calls.
 _PROMPT_DELAY = 4.0
-# For a batch on its way.
-SLACK = 1.0
 # After the server's return: one call's time-out, and the longest wait between resends.
 _RECONNECT = 7.0
 
@@ -109,6 +108,6 @@ def _last_contact(record: Record, worker: str) -> float:
 
 def _earlier(record: Record, worker: str, moment: float, seconds: float) -> float:
     """So long before a moment, by the worker's pulse, which slows down when the machine does."""
-    pulses = [at for at in record.pulses.get(worker, ()) if at <= moment]
-    beats = math.ceil(seconds / PULSE_SECONDS)
-    return pulses[-beats - 1] if len(pulses) > beats else -math.inf
+    pulses = record.pulses.get(worker, [])
+    index = bisect(pulses, moment) - 1 - math.ceil(seconds / PULSE_SECONDS)
+    return pulses[index] if index >= 0 else -math.inf

@@ -9,13 +9,18 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import TypeAlias
 
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import ResetReapplyExcludeType
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import Client
 from temporalio.exceptions import TemporalError
 
-from benchmarks.chaos.app import CAP
+from benchmarks.chaos.app import CAP, PACE
 from benchmarks.chaos.fleet import Fleet
+from benchmarks.chaos.forms import Form
 from benchmarks.chaos.record import Record
 from benchmarks.chaos.waiting import PATIENCE, answers, eventually
+from benchmarks.postgres import PostgresServer
 from recloser.devserver.locks import lock
 from recloser.testing import LocalServer
 
@@ -23,39 +28,21 @@ from recloser.testing import LocalServer
 LOCKED, ORPHANED = "sort@locked", "sort@orphaned"
 _TERMINATED = "draft@understudy"
 _WATCHED = "breaker:draft@drafter"
-_CAP_TERMINATED_AT, _ORPHANED_AT = 0.3, 0.8
+_LIMITS_TERMINATED_AT, _CAP_RESET_AT, _ORPHANED_AT = 0.3, 0.5, 0.8
 _SILENCE_SECONDS = 2
 # By then no worker uses a view of a breaker from before.
 _NEWS_SECONDS = 2
 _CALLS_TO_SETTLE = 5
+_UPDATES = ResetReapplyExcludeType.RESET_REAPPLY_EXCLUDE_TYPE_UPDATE
 
 Fault: TypeAlias = Callable[[Random], Awaitable[None]]
-
-
-@dataclass(frozen=True)
-class Form:
-    tasks: int
-    tasks_a_second: float
-    kills: int
-    restarts: int
-    terminations: int
-    desertions: int
-    deserted_seconds: float
-
-    @property
-    def cap(self) -> float:
-        """Dollars for about three in five of the tasks' first calls."""
-        return 0.0006 * self.tasks
-
-
-FULL = Form(2000, 6, kills=12, restarts=3, terminations=5, desertions=3, deserted_seconds=15)
-SHORT = Form(80, 4, kills=2, restarts=1, terminations=1, desertions=1, deserted_seconds=3)
 
 
 @dataclass
 class Saboteur:
     form: Form
     server: LocalServer
+    database: PostgresServer
     client: Client
     fleet: Fleet
     record: Record
@@ -70,12 +57,16 @@ class Saboteur:
             self.restart_the_server: form.restarts,
             self.terminate_a_breaker: form.terminations,
             self.desert_the_breakers: form.desertions,
+            self.crash_the_database: form.crashes,
         }
         async with asyncio.TaskGroup() as group:
             for fault, count in kinds.items():
                 group.create_task(self._repeat(fault, count, Random(f"{seed} {fault.__name__}")))
-            await self._until_begun(_CAP_TERMINATED_AT)
+            await self._until_begun(_LIMITS_TERMINATED_AT)
             await self._terminate(CAP, "limit")
+            await self._terminate(PACE, "limit")
+            await self._until_begun(_CAP_RESET_AT)
+            await self._reset_the_cap()
             await self._until_begun(_ORPHANED_AT)
             await self._terminate(ORPHANED)
             await asyncio.sleep(_NEWS_SECONDS)
@@ -104,6 +95,20 @@ class Saboteur:
             await self.server.start()
             self.record.downtimes.append((went, time.time()))
 
+    async def crash_the_database(self, random: Random) -> None:
+        earlier = self.record.memories_stored
+
+        async def a_memory_is_at_stake() -> bool:
+            return self.record.memories_stored > earlier
+
+        if not await eventually(a_memory_is_at_stake):
+            self.record.surprises.append("the database was up, and no memory was stored")
+        self._say("crash the database")
+        await asyncio.to_thread(self.database.crash)
+        await asyncio.sleep(random.uniform(0, self.form.crashed_seconds))
+        await asyncio.to_thread(self.database.start)
+        self.record.database_crashes += 1
+
     async def terminate_a_breaker(self, random: Random) -> None:
         await self._terminate(_TERMINATED)
 
@@ -121,7 +126,7 @@ class Saboteur:
             await self._expect_an_answer("after its workers came back")
 
     async def _expect_tasks_to_go_on(self, when: str) -> None:
-        earlier = set(self.record.budgets)
+        earlier = set(self.record.orders)
 
         async def a_new_task_ended() -> bool:
             return not earlier.issuperset(self.record.endings)
@@ -153,8 +158,8 @@ class Saboteur:
             await fault(random)
 
     async def _until_begun(self, share: float) -> None:
-        while len(self.record.budgets) < share * self.form.tasks:
-            await asyncio.sleep(0.02)
+        while len(self.record.orders) < share * self.form.tasks:
+            await asyncio.sleep(0.1)
 
     async def _terminate(self, name: str, kind: str = "breaker") -> None:
         async def terminate() -> bool:
@@ -170,5 +175,33 @@ class Saboteur:
         if not await eventually(terminate):
             self.record.surprises.append(f"{name} had no workflow to terminate")
 
+    async def _reset_the_cap(self) -> None:
+        """Temporal's Reset, to the beginning of the present run, and with no lease repeated."""
+
+        async def reset() -> bool:
+            async with self._server_stays:
+                run = await self.client.get_workflow_handle(f"limit:{CAP}").describe()
+                handle = self.client.get_workflow_handle(run.id, run_id=run.run_id)
+                async for event in handle.fetch_history_events():
+                    if event.HasField("workflow_task_completed_event_attributes"):
+                        await self.client.workflow_service.reset_workflow_execution(
+                            ResetWorkflowExecutionRequest(
+                                namespace=self.client.namespace,
+                                workflow_execution=WorkflowExecution(
+                                    workflow_id=run.id, run_id=run.run_id
+                                ),
+                                workflow_task_finish_event_id=event.event_id,
+                                reset_reapply_exclude_types=[_UPDATES],
+                                request_id="chaos",
+                            )
+                        )
+                        return True
+            return False
+
+        if await eventually(reset):
+            self._say(f"reset {CAP}")
+        else:
+            self.record.surprises.append(f"{CAP} had no workflow to reset")
+
     def _say(self, what: str) -> None:
-        print(f"task {len(self.record.budgets):>4}: {what}", flush=True)
+        print(f"task {len(self.record.orders):>5}: {what}", flush=True)

@@ -13,7 +13,7 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
 
-from benchmarks.chaos.app import CALL_ENDED, PULSE
+from benchmarks.chaos.app import CALL_ENDED, PACE_FOUND, PACE_LOST, PULSE
 from benchmarks.chaos.record import Ended, Record
 from benchmarks.chaos.waiting import eventually
 from recloser.breakers.base.names import DEFAULT_QUEUE
@@ -101,3 +101,6 @@ class Fleet:
                 self._record.calls.append(Ended(time.time(), name, guard, call))
             elif moment := text.partition(f"{PULSE} ")[2]:
                 self._record.pulses.setdefault(name, []).append(float(moment))
+            elif text.startswith((PACE_LOST, PACE_FOUND)):
+                is_lost = text.startswith(PACE_LOST)
+                self._record.note_reach(name, float(text.split()[-1]), is_lost=is_lost)
