@@ -34,6 +34,7 @@ _INDEX_CHECK_INTERVAL = 60.0
 _FLUSH_SECONDS = 10.0
 _SETTLE_SECONDS = 3.0
 _LOOK_SECONDS = 1.0
+_SHOWN_A_SECOND = 20
 
 
 class Links:
@@ -66,9 +67,10 @@ class Links:
         self.limits.open()
         await self._check_index()
         self.providers.open()
-        for guard in self._specs:
-            # So that a guard that nobody calls shows, with a volume of zero.
-            self.scorecard(guard).batches.send_within(4.0)
+        for number, guard in enumerate(self._specs):
+            # So that a guard that nobody calls shows, with a volume of zero. Hundreds at once
+            # would hold up the worker's first calls.
+            self.scorecard(guard).batches.send_within(max(4.0, number / _SHOWN_A_SECOND))
 
     async def close(self) -> None:
         """Send what is unsent, and give the workflows a moment to take it in."""

@@ -96,3 +96,10 @@ async def test_a_healthy_key_keeps_the_workflow_that_it_has_from_retiring(links)
 async def test_a_key_that_is_new_to_a_worker_goes_by_its_routes_latency(links):
     await attempt(links.key)
     assert links.breaker("guard", "fake:a", "another").usual_latency == 0.1
+
+
+async def test_a_worker_with_many_guards_shows_them_a_few_at_a_time(links):
+    many = Links(links.client, dict.fromkeys(map(str, range(201)), links._specs["guard"]))
+    await many.open()
+    await many.close()
+    assert [many.scorecard(name).batches.delay for name in ("0", "80", "200")] == [4, 4, 10]
