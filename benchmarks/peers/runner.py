@@ -18,6 +18,8 @@ from benchmarks.peers.timetable import Job
 from benchmarks.peers.trial import Run, check_sharing
 
 _SERVERS = {"redis": redis_server, "temporal": temporal_server}
+# Seconds past its planned end, after which a trial counts as hung.
+_PATIENCE = 60
 
 
 async def run(starts: Mapping[Job, int], folder: Path) -> None:
@@ -46,7 +48,8 @@ def _process(
     async def one(job: Job) -> None:
         await asyncio.sleep(starts[job])
         try:
-            figures = await Run(system, job.traffic, server).figures()
+            async with asyncio.timeout(job.seconds + _PATIENCE):
+                figures = await Run(system, job.traffic, server).figures()
         except Exception as error:  # the report names it as missing, and the others go on
             print(*job.key, f"failed: {error!r}", file=sys.stderr)
             return

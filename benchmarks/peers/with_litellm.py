@@ -23,7 +23,7 @@ from benchmarks.peers.systems import Ask, Site  # noqa: E402
 
 litellm.suppress_debug_info = True
 litellm.post_call_rules = [lambda text: bool(text.strip())]
-# With no price, it spends half as much CPU again on each call, to find out why.
+# With no price, it spends much of each call's CPU on finding out why.
 _PRICED = {
     "input_cost_per_token": PRICE[0] / 1e6,
     "output_cost_per_token": PRICE[1] / 1e6,
