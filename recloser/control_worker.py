@@ -37,7 +37,7 @@ WORKFLOWS: list[type] = [
     ReportWorkflow,
 ]
 
-# Each takes about 60 KB, and keys can be many. The least recently used one is replayed.
+# Each takes about 100 KB, and they can be many. The least recently used one is replayed.
 _CACHED = 200
 
 
