@@ -11,8 +11,6 @@ Duration: TypeAlias = float | timedelta
 # Temporal refuses a duration that overflows its clock, and retries the task that sent it.
 LONGEST = 50 * 365 * 86400.0
 
-_set = object.__setattr__
-
 
 class Frozen(BaseModel):
     """An immutable value. Unknown fields are ignored, so that releases can run side by side."""
@@ -20,13 +18,7 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     def but(self, **changes: Any) -> Self:
-        """As `model_copy(update=)`, in a third of the time. A healthy call makes dozens."""
-        copy = object.__new__(type(self))
-        _set(copy, "__dict__", self.__dict__ | changes)
-        _set(copy, "__pydantic_fields_set__", {*self.__pydantic_fields_set__, *changes})
-        _set(copy, "__pydantic_extra__", self.__pydantic_extra__)
-        _set(copy, "__pydantic_private__", self.__pydantic_private__)
-        return copy
+        return self.model_copy(update=changes)
 
     def to_wire(self) -> dict[str, Any]:
         """Plain JSON data, which any Temporal data converter can carry."""
