@@ -80,6 +80,7 @@ def recorded(folder):
     return [json.loads(gzip.decompress(path.read_bytes())) for path in sorted(folder.iterdir())]
 
 
+@cache
 def histories(folder):
     return [WorkflowHistory.from_json(e["workflow_id"], e["history"]) for e in recorded(folder)]
 

@@ -7,7 +7,6 @@ from temporalio.api.common.v1 import Payload
 from temporalio.converter import DataConverter, PayloadCodec
 
 from recloser import Budget, Cover, Task
-from recloser.testing import LocalServer
 from tests.activities.covers.test_activities import Caller, Case, Job, costing
 
 
@@ -21,16 +20,15 @@ class Forgetful(PayloadCodec):
     decode = encode
 
 
-async def test_a_workflows_budget_holds_under_a_codec_that_drops_metadata():
+async def test_a_workflows_budget_holds_under_a_codec_that_drops_metadata(own_server):
     connect = {"data_converter": replace(DataConverter.default, payload_codec=Forgetful())}
-    async with LocalServer() as server:
-        search = Case(server, costing(0.1), costing(0.1, ConnectionError()), costing(0.1))
-        try:
-            budget = Budget(usd=0.35)
-            outcomes = await search.run(per_workflow=budget, connect=connect, tries=1, calls=5)
-        finally:
-            await search.worker.shutdown()
-            await search.serving
+    search = Case(own_server, costing(0.1), costing(0.1, ConnectionError()), costing(0.1))
+    try:
+        budget = Budget(usd=0.35)
+        outcomes = await search.run(per_workflow=budget, connect=connect, tries=1, calls=5)
+    finally:
+        await search.worker.shutdown()
+        await search.serving
     assert (outcomes.count("found"), len(search.runs)) == (2, 3)
     assert "over_budget" in outcomes[-1][1]
 

@@ -37,7 +37,7 @@ async def test_a_fallback_that_can_act_runs_once_for_a_row(tmp_path, monkeypatch
     (rows := tmp_path / "rows.csv").write_text("text\nfirst\nsecond\n")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setenv("TEMPORAL_ADDRESS", server.address)
+    server.set_env(monkeypatch)
     monkeypatch.setattr("recloser.cli.serve.batch._stop_on_sigterm", lambda: None)
     provider.script("a", lambda request: error(503) if request.text == "first" else "answered")
     options = Options(None, 1, None, retry_fallbacks=False, budget=None, wait="90s")
