@@ -67,7 +67,7 @@ def rewrite(page: Path, text: str) -> None:
 def _summary(plain: Cells, cells: Cells, systems: Sequence[str]) -> str:
     rows = []
     for name in systems:
-        ratios = {title: _cost(row[name]) / _cost(row[REFERENCE]) for title, row in plain.items()}
+        ratios = {title: _ratio(row[name], row[REFERENCE]) for title, row in plain.items()}
         worst = max(ratios, key=ratios.__getitem__)
         figures = [each for row in cells.values() for each in row[name]]
         rows.append(
@@ -108,6 +108,11 @@ def _shown(seeds: Sequence[Figures], is_best: bool) -> str:
 
 def _cost(seeds: Sequence[Figures]) -> float:
     return fmean(each.cost for each in seeds)
+
+
+def _ratio(seeds: Sequence[Figures], reference: Sequence[Figures]) -> float:
+    """A trial that lagged can miss its outage altogether. It counts as one request, not none."""
+    return (_cost(seeds) or 1) / (_cost(reference) or 1)
 
 
 def _unanswered(seeds: Sequence[Figures]) -> float:

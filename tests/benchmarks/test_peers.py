@@ -122,10 +122,12 @@ def test_a_whole_run_that_kept_up_is_published(root):
 
 def test_a_run_with_a_late_or_missing_trial_is_not_published(root):
     folder = root / ".recloser/peers"
-    save(folder, "recloser", "5s-at-40-1", replace(FIGURES, lag=1.5))
-    path_of(folder, "litellm", "sick-0").unlink()
-    with pytest.raises(SystemExit) as refusal:
+    for seed in range(3):
+        late = replace(FIGURES, wasted=0, refused=0, lag=1.5)
+        save(folder, "recloser", f"5s-at-40-{seed}", late)
+    with pytest.raises(SystemExit, match=r"recloser 5s-at-40-1 lagged by 1\.50 s"):
         main(["--saved", "--write"], root)
-    assert "recloser 5s-at-40-1 lagged by 1.50 s" in refusal.value.code
-    assert "litellm sick-0 has no result" in refusal.value.code
+    path_of(folder, "litellm", "sick-0").unlink()
+    with pytest.raises(SystemExit, match="litellm sick-0 has no result"):
+        main(["--saved", "--write"], root)
     assert (root / "benchmarks/README.md").read_text() == PAGE
