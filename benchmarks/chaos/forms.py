@@ -3,10 +3,14 @@
 import math
 from dataclasses import dataclass, replace
 
+from benchmarks.chaos.app import Kind
+
 
 @dataclass(frozen=True)
 class Form:
     tasks: int
+    # Of every twenty tasks.
+    mix: dict[Kind, int]
     kills: int
     restarts: int
     crashes: int
@@ -22,7 +26,7 @@ class Form:
     @property
     def cap(self) -> float:
         """Dollars for about three in five of the calls to `sort`."""
-        return 0.0004 * self.tasks
+        return 0.0006 * self.tasks * (self.mix["sorting"] + self.mix["drafting"]) / 20
 
     def of(self, tasks: int) -> "Form":
         """Faults grow as the cube root of the tasks, since each stalls the traffic for a while."""
@@ -34,6 +38,7 @@ class Form:
 
 FULL = Form(
     2000,
+    {"sorting": 14, "drafting": 2, "covered": 1, "paced": 1, "streamed": 1, "remembering": 1},
     kills=12,
     restarts=3,
     crashes=3,
@@ -45,6 +50,7 @@ FULL = Form(
 )
 SHORT = Form(
     80,
+    {"sorting": 9, "drafting": 4, "covered": 2, "paced": 1, "streamed": 2, "remembering": 2},
     kills=2,
     restarts=1,
     crashes=1,

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from random import Random
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import WorkflowIDReusePolicy
@@ -23,15 +23,6 @@ from recloser.breakers.base.names import DEFAULT_QUEUE
 
 T = TypeVar("T")
 
-# Of every twenty tasks.
-MIX: dict[Kind, int] = {
-    "sorting": 9,
-    "drafting": 4,
-    "covered": 2,
-    "paced": 1,
-    "streamed": 2,
-    "remembering": 2,
-}
 _TENANTS = ("acme", "bolt")
 _TASK_SECONDS = 30
 
@@ -42,7 +33,7 @@ async def run_tasks(
     """The form's tasks, and more for as long as the faults last, so that each falls on traffic."""
     slots = asyncio.Semaphore(form.at_once)
     async with asyncio.TaskGroup() as group:
-        for number, order in enumerate(_orders(Random(seed))):
+        for number, order in enumerate(_orders(form, Random(seed))):
             await slots.acquire()
             # With one task stuck the run has failed, and more would only make it long.
             if record.is_stuck or (number >= form.tasks and faults_are_over()):
@@ -53,8 +44,8 @@ async def run_tasks(
             await asyncio.sleep(1 / form.tasks_a_second)
 
 
-def _orders(random: Random) -> Iterator[Order]:
-    kinds = [kind for kind, count in MIX.items() for _ in range(count)]
+def _orders(form: Form, random: Random) -> Iterator[Order]:
+    kinds = [kind for kind, count in form.mix.items() for _ in range(count)]
     decks = (random.sample(kinds, len(kinds)) for _ in itertools.count())
     for kind in itertools.chain.from_iterable(decks):
         # A task needs up to three requests of about $0.001, so a few failures reach either limit.
@@ -91,7 +82,9 @@ async def await_recovery(client: Client, record: Record) -> None:
         await eventually(has_refused)
 
     burst = 4 * PACE_REQUESTS
-    await asyncio.gather(*map(recover, MIX), exhaust(CAP, "sorting"), exhaust(PACE, "paced", burst))
+    await asyncio.gather(
+        *map(recover, get_args(Kind)), exhaust(CAP, "sorting"), exhaust(PACE, "paced", burst)
+    )
 
 
 async def _run(client: Client, order: Order, record: Record) -> Bill | str:
