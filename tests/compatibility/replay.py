@@ -5,8 +5,10 @@ another request or gave another answer would pass, so this compares what the com
 """
 
 import json
+import sys
 from collections import defaultdict
 
+import pytest
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
@@ -20,6 +22,8 @@ GUARDS = {each.name: each for each in app.GUARDS} | guards.GUARDS
 PROSE = {"message", "evidence", "advice", "reasons", "degraded_why", "digest", "previous"}
 # The state of the other workflows is recloser's own, and may be migrated.
 CALLERS = {"recloser.call", "Agent", "Script"}
+# In milliseconds. From Python 3.12 on, the SDK rounds the time-out of a wait.
+ROUNDING = 1 if sys.version_info >= (3, 12) else 0
 
 
 def type_of(history):
@@ -89,7 +93,8 @@ def _recorded(events):
         of = getattr(event, kind)
         match kind.removesuffix("_event_attributes"):
             case "timer_started":
-                did["timers"][of.timer_id] = of.start_to_fire_timeout.ToMilliseconds()
+                took = of.start_to_fire_timeout.ToMilliseconds()
+                did["timers"][of.timer_id] = pytest.approx(took, abs=ROUNDING)
             case "activity_task_scheduled":
                 did["activities"][of.activity_id] = _data([*of.input.payloads, of.header.fields])
             case "workflow_properties_modified":
