@@ -22,7 +22,8 @@ from tenacity import AsyncRetrying, retry_if_exception, wait_fixed
 from recloser.breakers.base import names
 from recloser.breakers.base.budget import Budget
 from recloser.breakers.base.values import Duration, amount, seconds
-from recloser.breakers.circuit.status import Action, Change, Identity, State, Status
+from recloser.breakers.circuit.machine import Machine, obey
+from recloser.breakers.circuit.status import Action, Change, Identity, Order, State, Status
 from recloser.breakers.limits.state import LimitState, LimitStatus
 from recloser.breakers.scorecard.metrics import DAY, Thresholds, checked_thresholds
 from recloser.breakers.scorecard.scorecard import Scorecard, of_guards, scorecard
@@ -287,17 +288,21 @@ class Breakers:
         # A guard with no gate is listed for its outage. An order would stop none of its calls.
         if named := await self._named(pattern):
             found = [] if named.gateless and action != "reset" else [pattern]
+        elif counted := await with_own_count(self._client, pattern, None):
+            found, keys = [], {pattern: counted}
         else:
             listed, keys = await self._listed(pattern)
             found = [name for name, run in listed.items() if not await _is_gateless(run)]
-        indexed = (bool(keys) or not found) and await is_indexed(self._client)
+        may_start = action == "lock_out" and (bool(keys) or not found)
+        indexed = may_start and await is_indexed(self._client)
 
         async def give(name: str) -> Effect:
             given = order | {"by_glob": name != pattern}
-            if name not in keys:
-                return await self._signal(name, action, given)
-            identity = Identity.model_validate(keys[name].to_wire()).but(indexed=indexed)
-            await signal_with_start(self._client, identity, action, given)
+            if name in keys and action == "lock_out":
+                identity = Identity.model_validate(keys[name].to_wire()).but(indexed=indexed)
+                await signal_with_start(self._client, identity, action, given)
+            elif not await self._signal(name, action, given):
+                return _without_workflow(name, action, is_counted=name in keys)
             return await self._effect(name, order["id"])
 
         if found or keys:
@@ -313,22 +318,16 @@ class Breakers:
         doubt = f"it had not been used{unless}: check the name"
         return [effect.but(message=f"{effect.message} ({doubt})")]
 
-    async def _signal(self, name: str, action: Action, order: dict[str, Any]) -> Effect:
+    async def _signal(self, name: str, action: Action, order: dict[str, Any]) -> bool:
         send = partial(self._send, workflow_for(self._client, name), action, order)
-        if await send() or (await restart(self._client, name) and await send()):
-            return await self._effect(name, order["id"])
-        return Effect(name=name, took_effect=False, message="its workflow has ended")
+        return await send() or (await restart(self._client, name) and await send())
 
     async def _effect(self, name: str, order: str) -> Effect:
         # A query is answered after the signals that came before it.
         answer = await self._query(workflow_for(self._client, name), "status")
         changes = () if answer is None else Status.model_validate(answer).changes
         change = next((each for each in changes if each.order == order), None)
-        if change is None:
-            return Effect.unconfirmed(name)
-        return Effect(
-            name=name, took_effect=change.took_effect, message=_outcome(change), state=change.after
-        )
+        return Effect.unconfirmed(name) if change is None else _effect_of(name, change)
 
     async def _tell(
         self, workflow_id: str, signal: str, orders: list[dict[str, Any]]
@@ -382,6 +381,19 @@ def _is_listed(status: Status) -> bool:
 async def _is_gateless(run: WorkflowExecution) -> bool:
     status = await status_in(run)
     return status is not None and status.gateless
+
+
+def _without_workflow(name: str, action: Action, *, is_counted: bool) -> Effect:
+    """A key that only its route counts is closed, and needs no workflow to stay so."""
+    if not is_counted:
+        return Effect(name=name, took_effect=False, message="its workflow has ended")
+    return _effect_of(name, obey(Machine(), Order(action=action), time.time()).changes[-1])
+
+
+def _effect_of(name: str, change: Change) -> Effect:
+    return Effect(
+        name=name, took_effect=change.took_effect, message=_outcome(change), state=change.after
+    )
 
 
 def _outcome(change: Change) -> str:

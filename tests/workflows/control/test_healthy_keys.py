@@ -16,8 +16,6 @@ async def test_keys_with_no_workflow_are_listed_counted_and_locked_out(fleet, pr
     for key in ("acme", "acme", "b/c"):
         await fleet.call(guard, "text", key=key)
     await fleet.stop(worker)
-    with pytest.raises(RPCError, match="not found"):
-        await fleet.client.get_workflow_handle(f"breaker:{route}~acme").describe()
 
     keeper = fleet.client.get_workflow_handle(f"breaker:{route}")
     await keeper.signal("recloser.message", "typed into the UI")
@@ -28,6 +26,14 @@ async def test_keys_with_no_workflow_are_listed_counted_and_locked_out(fleet, pr
     assert await until(counts) == {"acme": ("closed", 2), "b/c": ("closed", 1)}
     assert (await fleet.breakers.show(f"{route}~b%2Fc")).totals.ok == 1
     assert await counts(f"{route}~other") == {}
+
+    # An order that leaves a key closed gives it no workflow.
+    [reset] = await fleet.breakers.reset(f"{route}~acme")
+    assert (reset.took_effect, reset.message) == (True, "closed -> closed")
+    probes = await fleet.breakers.probe(f"{route}~*")
+    assert [(each.took_effect, each.state) for each in probes] == [(False, "closed")] * 2
+    with pytest.raises(RPCError, match="not found"):
+        await fleet.client.get_workflow_handle(f"breaker:{route}~acme").describe()
 
     await fleet.worker(guard)
     # The counts cross into the next run.
