@@ -240,10 +240,13 @@ class BreakerLink:
         unsent.totals = unsent.totals.but(refused=unsent.totals.refused + 1)
         self.batches.send_within(self._delay)
         for link in (self, self._overruling, *self._probing_siblings):
-            if link is not None and link.breaker.local.state in (State.OPEN, State.HALF_OPEN):
+            if link is not None:
                 link._count_waiting()
 
     def _count_waiting(self) -> None:
+        is_cooling = self.breaker.local.state in (State.OPEN, State.HALF_OPEN)
+        if not (is_cooling and self._policy.follows_traffic):
+            return
         self._unsent.waiting += 1
         is_keyed = self._parent is not None
         self.batches.send_within(cooldown.report_within(self._unsent.waiting, is_keyed=is_keyed))
@@ -375,7 +378,8 @@ class BreakerLink:
 
     def _see(self, view: Status) -> None:
         known, self.breaker = self.breaker.view.totals, self.breaker.seeing(view)
-        if view.streak or view.totals.noops > known.noops or view.totals.errors > known.errors:
+        has_failed = view.totals.noops > known.noops or view.totals.errors > known.errors
+        if has_failed or view.streak or view.is_suspected:
             self.batches.troubled()
             if self._unsent.samples:  # they speak for the route
                 self.batches.send_within(self._delay)

@@ -1,6 +1,6 @@
 """The successes of a route's keys, which its breaker counts so that a key needs no workflow.
 
-A key's own workflow begins with its first failure, or with an order.
+A key's own workflow begins with its first failure, refusal or lock-out.
 """
 
 from collections.abc import Mapping
@@ -18,7 +18,8 @@ _KEPT = 86400
 
 
 def has_room(key: str, counted: int) -> bool:
-    return counted < MOST_KEYS and len(quote(key, safe="", errors="replace")) <= _LONGEST_KEY
+    # As the name of a JSON member, a lone surrogate would be replaced, and so name another key.
+    return counted < MOST_KEYS and key.isprintable() and len(quote(key, safe="")) <= _LONGEST_KEY
 
 
 def with_successes(counts: KeyCounts, successes: Mapping[str, int], now: float) -> KeyCounts:

@@ -164,6 +164,7 @@ class BreakerState(ControlState):
             usual_latency=breaker.usual_latency,
             streak=breaker.evidence.streak,
             required_streak=breaker.evidence.required_streak(breaker.policy),
+            is_suspected=breaker.suspicion.evidence.streak > 0,
             ailing=breaker.roster.ailing,
             generation=breaker.generation,
             changes=breaker.changes,

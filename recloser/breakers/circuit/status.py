@@ -198,6 +198,8 @@ class Status(Frozen):
     usual_latency: float | None = None
     streak: int = 0
     required_streak: int = 0
+    # Its latest calls failed as if by their callers' fault, which is no part of the streak.
+    is_suspected: bool = False
     # The workers that fail where others may not.
     ailing: tuple[Ailment, ...] = ()
     generation: int = 0

@@ -37,7 +37,7 @@ _LETTERS_AT_ONCE = 50
 _NEWS = (
     *("generation", "changes", "totals", "parked", "streak", "required_streak"),
     *("usual_latency", "instead", "shadow", "falling_back", "gateless", "ailing", "counted_keys"),
-    "next_probe",
+    *("next_probe", "is_suspected"),
 )
 
 

@@ -2,17 +2,18 @@
 
 import pytest
 
-from recloser import RecloserPlugin
+from recloser import BreakerPolicy, RecloserPlugin
 from recloser.activities.links.links import Links
 from recloser.breakers.base.budget import Cost
 from recloser.breakers.base.faults import Fault
 from recloser.breakers.circuit.outages import Totals
+from recloser.breakers.circuit.state import BreakerState
 from recloser.plugin import contents_of
 from recloser.temporal.remote import BatchSender
 from tests.apps.outage import make_guard
 from tests.fleet import unique
 
-BAD_KEY = Fault.of("bad_key")
+BAD_KEY, BAD_REQUEST = Fault.of("bad_key"), Fault.of("bad_request")
 
 
 @pytest.fixture
@@ -55,6 +56,28 @@ async def test_another_workers_failure_hurries_the_successes_that_wait(links):
         assert link.batches.delay == delay
 
 
+async def test_a_keys_bad_request_on_another_worker_hurries_the_routes_successes(links):
+    """They alone tell that the route is well, and its totals do not count a key's failures."""
+    for _ in range(2):
+        await attempt(links.key)
+    assert links.route.batches.delay is None
+    other = Links(links.client, links._specs)
+    key = other.breaker("guard", "fake:a", "careless")
+    key.record(await key.admit(10), BAD_REQUEST, Cost(), 0.1, repeat=False, argument=b"1")
+    batch = packed(other.breaker("guard", "fake:a", None))
+    links.route._see(BreakerState(identity=batch.identity).take(batch, batch.samples[0].at).status)
+    assert links.route.batches.delay == 2
+
+
+@pytest.mark.parametrize(("policy", "sent"), [({}, (100, 0.25)), ({"cooldown": 5}, (0, 2))])
+async def test_refusals_hurry_only_if_they_can_bring_a_probe_forward(links, policy, sent):
+    links.route._policy = BreakerPolicy(**policy)
+    await attempt(links.route, BAD_KEY)
+    for _ in range(100):
+        links.route.spared()
+    assert (packed(links.route).waiting, links.route.batches.delay) == sent
+
+
 async def test_a_scorecards_counts_wait_only_while_all_is_well(links):
     card, delays = links.scorecard("guard"), []
     for counts in ({"calls": 1}, {"failed_attempts": 1}, {"calls": 1}):
@@ -84,6 +107,12 @@ async def test_a_key_counts_for_itself_if_its_route_is_full(links):
     links.route._see(links.route.breaker.view.but(counted_keys=5000))
     await attempt(links.key)
     assert (packed(links.key).totals, packed(links.route).keys) == (Totals(ok=1), {})
+
+
+async def test_a_key_counts_for_itself_if_a_batch_would_garble_it(links):
+    key = links.breaker("guard", "fake:a", "half of a pair: \ud83d")
+    await attempt(key)
+    assert (packed(key).totals, packed(links.route).keys) == (Totals(ok=1), {})
 
 
 async def test_a_healthy_key_keeps_the_workflow_that_it_has_from_retiring(links):
