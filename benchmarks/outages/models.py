@@ -12,6 +12,7 @@ from recloser.breakers.base.budget import Cost
 from recloser.breakers.base.faults import Fault
 from recloser.breakers.circuit import cooldown, machine
 from recloser.breakers.circuit.machine import CLOSED, Breaker, Sample
+from recloser.breakers.circuit.tripping import DEFAULT_POLICY
 
 # From a worker's signal, through a workflow task, to the other workers' next read.
 NEWS_SECONDS = 0.2
@@ -24,8 +25,8 @@ _FAULTS = {
 
 
 class Recloser:
-    def __init__(self, trial: Trial, clock: Clock, policy: BreakerPolicy | None = None) -> None:
-        self._clock, self._breaker = clock, Breaker(policy=policy or BreakerPolicy())
+    def __init__(self, trial: Trial, clock: Clock, policy: BreakerPolicy = DEFAULT_POLICY) -> None:
+        self._clock, self._breaker = clock, Breaker(policy=policy)
         self._fault, self._cost = _FAULTS[trial.fault]
         self._unsent: Counter[int] = Counter()
         self._due: dict[int, float] = {}
@@ -136,7 +137,7 @@ REFERENCE, RECLOSER = "pybreaker-redis", "recloser"
 SYSTEMS = {
     RECLOSER: System("recloser", Recloser),
     "unhurried": System(
-        "recloser with `cooldown=5`", partial(Recloser, policy=BreakerPolicy(cooldown=5))
+        "recloser without `follows_traffic`", partial(Recloser, policy=BreakerPolicy())
     ),
     REFERENCE: System("A shared breaker, probing every 5 s", Fixed),
     "pybreaker": System("The same in each worker", Unshared),

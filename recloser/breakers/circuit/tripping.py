@@ -19,8 +19,7 @@ class BreakerPolicy(Checked):
 
     `failures` is the shortest streak of failed calls that opens it. `recovery` is the budget for
     probing, after which it locks out. In `shadow` mode it refuses nothing by itself.
-    The cooldown ends sooner the more calls it refuses, unless `cooldown`, `max_cooldown` or
-    `recovery` is given; `follows_traffic` decides that outright.
+    With `follows_traffic`, a cooldown ends sooner the more calls it refuses.
     """
 
     failures: int = 3
@@ -35,19 +34,16 @@ class BreakerPolicy(Checked):
         self,
         failures: int = 3,
         failure_rate: float = 0.5,
-        cooldown: Duration | None = None,
+        cooldown: Duration = 5.0,
         max_cooldown: Duration | None = None,
         recovery: Budget | None = None,
         shadow: bool = False,
         *,
-        follows_traffic: bool | None = None,
+        follows_traffic: bool = False,
     ) -> None:
         if amount(failure_rate, "BreakerPolicy(failure_rate=)", positive=True) > 1:
             raise ValueError(f"BreakerPolicy(failure_rate=) is at most 1, not {failure_rate}")
-        if follows_traffic is None:
-            # Earlier probes would spend a budget for them sooner, too.
-            follows_traffic = cooldown is None and max_cooldown is None and recovery is None
-        cooldown = seconds(5.0 if cooldown is None else cooldown, "BreakerPolicy(cooldown=)")
+        cooldown = seconds(cooldown, "BreakerPolicy(cooldown=)")
         if max_cooldown is None:
             max_cooldown = max(cooldown, 300.0)
         checked: dict[str, Any] = {
@@ -60,6 +56,10 @@ class BreakerPolicy(Checked):
             "follows_traffic": follows_traffic,
         }
         super().__init__(**checked)
+
+
+# For a guard or cover that is given none.
+DEFAULT_POLICY = BreakerPolicy(follows_traffic=True)
 
 
 def wilson(hits: float, total: float, z: float) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 from recloser.breakers.base import names
 from recloser.breakers.base.budget import Budget
 from recloser.breakers.base.values import Duration, amount, seconds
-from recloser.breakers.circuit.tripping import BreakerPolicy
+from recloser.breakers.circuit.tripping import DEFAULT_POLICY, BreakerPolicy
 from recloser.breakers.task.loops import OnLoop, checked_on_loop
 
 # Each framework's name, which is its calls' guard, and the activities in which it calls a model.
@@ -163,7 +163,7 @@ def _shared(
             raise ValueError(f"{where}: {name} must be a function")
     return hooks | {
         "budget": budget or Budget(),
-        "breaker": breaker or BreakerPolicy(),
+        "breaker": breaker or DEFAULT_POLICY,
         "park": None if park is None else seconds(park, f"{where}: park", positive=True),
     }
 

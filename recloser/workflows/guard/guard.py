@@ -13,7 +13,7 @@ from recloser.breakers.base.reply import Reply
 from recloser.breakers.base.values import Duration, seconds
 from recloser.breakers.call.pieces import Piece
 from recloser.breakers.call.receipts import Result
-from recloser.breakers.circuit.tripping import BreakerPolicy
+from recloser.breakers.circuit.tripping import DEFAULT_POLICY, BreakerPolicy
 from recloser.breakers.scorecard.metrics import Thresholds, checked_thresholds
 from recloser.breakers.spec.guard import GuardSpec, default_budget
 from recloser.breakers.spec.options import CallOptions
@@ -30,8 +30,6 @@ FinalT = TypeVar("FinalT")
 ReplyT = TypeVar("ReplyT", bound=Reply)
 Raises = Sequence[type[Exception] | str] | type[Exception]
 AnyRoute = Model | Activity[Any] | Callable[..., Any]
-
-_DEFAULT_POLICY = BreakerPolicy()
 
 
 class _Options(TypedDict, total=False):
@@ -210,7 +208,7 @@ class Guard(Generic[T]):
             classify=classify,
             raises=(raises,) if isinstance(raises, str | type) else tuple(raises),
             budget=filled(budget or Budget(), default_budget(specs)),
-            breaker=breaker or _DEFAULT_POLICY,
+            breaker=breaker or DEFAULT_POLICY,
             cache=cache,
             park=None if park is None else seconds(park, f"{where}: park", positive=True),
             optional=optional,

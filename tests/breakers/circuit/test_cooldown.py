@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recloser import BreakerPolicy, Budget
+from recloser import Budget, Cover, Guard, Model
 from recloser.breakers.base.budget import Cost
 from recloser.breakers.circuit.local import LocalBreaker
+from recloser.workflows.guard.guard import spec_of
 from tests.breakers.circuit.test_machine import Bench
 
 
@@ -19,7 +20,7 @@ def refuse(bench, calls):
 
 def gap_at(age, rate, reason="overloaded", policy=None, **probe):
     """The seconds to the next probe, after one that failed so long into an outage."""
-    bench = Bench(**policy or {})
+    bench = Bench(**{"follows_traffic": True} if policy is None else policy)
     bench.report(reason, times=3)
     bench.wait(age)
     bench.probe(reason, **probe)
@@ -39,7 +40,7 @@ def test_billed_probes_are_further_apart():
 
 
 def test_an_empty_account_is_probed_less_often_at_first_but_within_the_minute():
-    bench = Bench()
+    bench = Bench(follows_traffic=True)
     bench.report("no_credit")
     assert refuse(bench, 1) == 60
     assert refuse(bench, 19) == 6
@@ -50,22 +51,20 @@ def test_no_traffic_brings_a_probe_before_the_time_that_the_provider_named():
 
 
 @pytest.mark.parametrize(
-    "policy", [{"cooldown": 5}, {"max_cooldown": 300}, {"recovery": Budget(attempts=10)}]
+    "policy", [{}, {"failures": 2}, {"cooldown": 5}, {"recovery": Budget(attempts=10)}]
 )
-def test_a_policy_that_sets_its_own_pace_keeps_it(policy):
+def test_an_explicit_policy_waits_its_whole_cooldown_unless_it_says_otherwise(policy):
     assert gap_at(60, 40, policy=policy) == 15
     assert gap_at(60, 40, policy={**policy, "follows_traffic": True}) < 2
 
 
-def test_a_stored_policy_keeps_its_rule():
-    for policy in (BreakerPolicy(), BreakerPolicy(failures=9), BreakerPolicy(cooldown=5)):
-        assert BreakerPolicy.model_validate(policy.to_wire()) == policy
-    format_1 = BreakerPolicy().model_dump(exclude={"follows_traffic"})
-    assert not BreakerPolicy.model_validate(format_1).follows_traffic
+def test_a_guard_or_cover_with_no_policy_follows_the_traffic():
+    assert spec_of(Guard("g", routes=[Model("openai:gpt-4o")])).breaker.follows_traffic
+    assert Cover.agents().breaker.follows_traffic
 
 
 def test_traffic_that_begins_in_a_long_cooldown_ends_it():
-    bench = Bench()
+    bench = Bench(follows_traffic=True)
     bench.report("overloaded", times=3)
     bench.wait(3600)
     bench.probe("overloaded")
@@ -75,7 +74,7 @@ def test_traffic_that_begins_in_a_long_cooldown_ends_it():
 
 
 def test_calls_refused_during_a_probe_count_towards_the_next():
-    bench = Bench()
+    bench = Bench(follows_traffic=True)
     bench.report("overloaded", times=3)
     bench.wait(5)
     bench.lease()
@@ -85,7 +84,7 @@ def test_calls_refused_during_a_probe_count_towards_the_next():
 
 
 def test_traffic_does_not_lift_a_lock_out():
-    bench = Bench()
+    bench = Bench(follows_traffic=True)
     bench.report("overloaded", times=3)
     bench.order("lock_out")
     refuse(bench, 10**6)
@@ -95,14 +94,14 @@ def test_traffic_does_not_lift_a_lock_out():
 
 @given(st.lists(st.integers(0, 10**6), max_size=8))
 def test_a_probe_only_ever_comes_forward_and_not_within_half_a_second(counts):
-    bench = Bench()
+    bench = Bench(follows_traffic=True)
     bench.report("overloaded", times=3)
     gaps = [5, *(refuse(bench, calls) for calls in counts), 0.5]
     assert gaps == sorted(gaps, reverse=True)
 
 
 def test_a_worker_sees_that_the_probe_has_come_forward():
-    bench = Bench()
+    bench = Bench(follows_traffic=True)
     bench.report("overloaded", times=3)
     worker = LocalBreaker.begin(bench.state.status.but(generation=0), bench.policy, "w")
     worker = worker.seeing(bench.state.status)
