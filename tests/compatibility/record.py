@@ -21,6 +21,7 @@ import re
 import socket
 import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -250,6 +251,8 @@ async def every_path(fleet, provider, scenes):
         Worker(fleet.client, task_queue=guards.PLAIN_QUEUE, activities=[guards.act]),
         Worker(plain, task_queue=guards.FOREIGN_QUEUE, activities=[guards.act]),
     ):
+        with contextlib.suppress(TimeoutError):  # every guard's control workflows start first
+            await until(lambda: _is_quick(fleet), 60)
         await asyncio.gather(*map(play, scenes))
     await asyncio.sleep(3)  # the last batches, and the listing
     found, named = await executions(fleet.client), {}
@@ -257,6 +260,12 @@ async def every_path(fleet, provider, scenes):
         first, *later = (each for each in found if each.id == id)
         named |= {name: first} | {f"{name}-run-{n}": run for n, run in enumerate(later, start=2)}
     return named, strayed
+
+
+async def _is_quick(fleet):
+    began = time.monotonic()
+    await fleet.calls(guards.GUARDS["steady"], 3)
+    return time.monotonic() - began < 3
 
 
 async def on_a_new_server(play, scenes):

@@ -10,7 +10,7 @@ from collections import defaultdict
 
 import pytest
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from recloser import RecloserPlugin
 from tests.compatibility import app
@@ -24,6 +24,8 @@ PROSE = {"message", "evidence", "advice", "reasons", "degraded_why", "digest", "
 CALLERS = {"recloser.call", "Agent", "Script"}
 # In milliseconds. From Python 3.12 on, the SDK rounds the time-out of a wait.
 ROUNDING = 1 if sys.version_info >= (3, 12) else 0
+# Importing it afresh for each of hundreds of histories would cost more than replaying them.
+SHARED = SandboxRestrictions.default.with_passthrough_modules(Script.__module__)
 
 
 def type_of(history):
@@ -55,8 +57,8 @@ async def replay(histories):
             each for each in (app.Agent, Script) if each.__name__ in map(type_of, histories)
         ],
         plugins=[RecloserPlugin(GUARDS.values(), **guards.COVERS)],
-        workflow_runner=_watched(SandboxedWorkflowRunner, commands),
-        unsandboxed_workflow_runner=_watched(UnsandboxedWorkflowRunner, commands),
+        workflow_runner=_watched(SandboxedWorkflowRunner, commands)(restrictions=SHARED),
+        unsandboxed_workflow_runner=_watched(UnsandboxedWorkflowRunner, commands)(),
     ).replay_workflows(one_by_one())
 
     found = []
@@ -83,7 +85,7 @@ def _watched(runner, commands):
             instance.activate = watching
             return instance
 
-    return Watched()
+    return Watched
 
 
 def _recorded(events):
