@@ -152,6 +152,7 @@ TABLE_PUMPS = [
     Pump(("a,text\n", '5","x\n', "")),
     Pump(("note\n", "1", " a\n")),
 ]
+STREAM_PUMPS = [Pump(('data: {"choices": [{"delta": {"content":', " ", ""))]
 SPEECH_PUMPS = [
     Pump(("I like tea ", "a", "")),
     Pump(("", "I prefer tea ", "")),

@@ -212,7 +212,7 @@ TARGETS = {
     "arguments": Target(arguments, seeds.ARGUMENTS, MAX_VALUE),
     "error": Target(error, seeds.ERRORS, MAX_BODY),
     "body": Target(reply, seeds.BODIES, MAX_BODY),
-    "stream": Target(reply, seeds.STREAMS, MAX_BODY),
+    "stream": Target(reply, seeds.STREAMS, MAX_BODY, seeds.STREAM_PUMPS),
     "table": Target(partial(rows, "rows.csv"), seeds.TABLES, _PAYLOAD, seeds.TABLE_PUMPS),
     "rows": Target(partial(rows, "rows.txt"), [*seeds.JSON_ROWS * 2, *seeds.TABLES], _PAYLOAD),
     "transcript": Target(transcript, seeds.TRANSCRIPTS, _PAYLOAD),

@@ -22,7 +22,7 @@ _REASONING_PIECES = 100_000
 _FIELDS = ("data:", "event:", "id:", "retry:", ":")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _CARRIED_OUTPUT = re.compile(
-    r"""["'](?:content|text|refusal|arguments|partial_json|tool_calls)["']\s*:\s*"""
+    r"""["'](?:content|text|refusal|arguments|partial_json|tool_calls)["']\s*:\s*+"""
     r"""(?:"(?!")|'(?!')|\[?\s*\{\s*")|"type"\s*:\s*"tool_use"""
 )
 _CARRIED_ERROR = re.compile(r'"error"\s*:\s*[{"]')
