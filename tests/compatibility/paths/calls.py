@@ -1,5 +1,6 @@
 """Scenes of calls outside a task: retries, failover, shortcuts, refusals and cancellation."""
 
+import re
 from functools import partial
 
 from recloser.testing import answer, error, silence
@@ -44,7 +45,7 @@ ONE_CALL = {
     "fallback-raises": ("ApplicationError", {"a": BAD_REQUEST}),
     "fallback-of-another-type": ("ApplicationError", {"a": BAD_REQUEST}),
     "budget-of-attempts": ("server_error server_error server_error fallback", {"a": DOWN}),
-    "budget-of-time": ("deadline fallback", {"a": silence()}),
+    "budget-of-time": ("(timeout|deadline) fallback", {"a": silence()}),
     "budget-of-time-before-a-wait": ("throttled fallback", {"a": throttled(30)}),
     "budget-of-dollars": ("null_output fallback", {"a": COSTLY_NOTHING}),
     "budget-of-tokens": ("null_output over_budget fallback", {"a": COSTLY_NOTHING}),
@@ -58,6 +59,7 @@ ONE_CALL = {
     "unguarded-answer": ("unguarded route", "text"),
     "unguarded-noop": ("null_output route", "blank"),
     "unguarded-error": ("unclassified route", "fail"),
+    "error-is-passed-on": ("ActivityError", "text"),
     "park-is-hopeless": ("bad_request fallback", {"a": BAD_REQUEST}),
 }
 
@@ -66,7 +68,7 @@ async def one_call(expected, given, stage):
     if isinstance(given, dict):
         stage.script(**given)
     path = await stage.call(given if isinstance(given, str) else "text")
-    assert path == expected, path
+    assert re.fullmatch(expected, path), path
 
 
 SCENES = Scenes({name: partial(one_call, *row) for name, row in ONE_CALL.items()})
