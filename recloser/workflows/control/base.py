@@ -24,6 +24,7 @@ from recloser.workflows.run.index import Index
 S = TypeVar("S", bound=ControlState)
 M = TypeVar("M", bound=BaseModel)
 
+INTERNAL = "Sent by recloser itself"
 # A worker that takes this workflow over replays its history first, so it is kept short.
 _LONGEST_HISTORY = 1000
 # Keys can outnumber a worker's cache, and then each batch costs a replay.
@@ -87,7 +88,7 @@ class ControlWorkflow(Generic[S]):
     def lock_out(self, *payloads: Any) -> None:
         self._obey("lock_out", payloads)
 
-    @workflow.signal(name=names.MESSAGE_SIGNAL, description="Sent by recloser itself")
+    @workflow.signal(name=names.MESSAGE_SIGNAL, description=INTERNAL)
     def message(self, *payloads: Any) -> None:
         """A signal's name and payload. Those that a worker of format 1 passed over are read late.
 

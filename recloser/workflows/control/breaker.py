@@ -12,9 +12,7 @@ from recloser.breakers.circuit.alerts.incidents import Alert
 from recloser.breakers.circuit.providers.letters import Directive
 from recloser.breakers.circuit.state import BreakerBatch, BreakerState, LeaseRequest
 from recloser.breakers.circuit.wake_queue import Waiter
-from recloser.workflows.control.base import ControlWorkflow, parsed
-
-_INTERNAL = "Sent by recloser itself"
+from recloser.workflows.control.base import INTERNAL, ControlWorkflow, parsed
 
 
 @workflow.defn(name=names.BREAKER_WORKFLOW, sandboxed=False)
@@ -27,27 +25,27 @@ class BreakerWorkflow(ControlWorkflow[BreakerState]):
     async def run(self, state: dict[str, Any], *marks: Any) -> None:
         await self.serve()
 
-    @workflow.signal(name=names.BATCH_SIGNAL, description=_INTERNAL)
+    @workflow.signal(name=names.BATCH_SIGNAL, description=INTERNAL)
     def take_batch(self, *payloads: Any) -> None:
         if batch := parsed(BreakerBatch, payloads):
             self.write(self.state.take(batch, workflow.time()))
 
-    @workflow.signal(name=names.PARK_SIGNAL, description=_INTERNAL)
+    @workflow.signal(name=names.PARK_SIGNAL, description=INTERNAL)
     def park(self, *payloads: Any) -> None:
         if waiter := parsed(Waiter, payloads):
             self.write(self.state.but(waves=self.state.waves.joined(waiter)))
 
-    @workflow.signal(name=names.GROUP_SIGNAL, description=_INTERNAL)
+    @workflow.signal(name=names.GROUP_SIGNAL, description=INTERNAL)
     def group(self, *payloads: Any) -> None:
         if alert := parsed(Alert, payloads):
             self.write(self.state.but(grouping=self.state.grouping.add(alert, workflow.time())))
 
-    @workflow.signal(name=names.DIRECT_SIGNAL, description=_INTERNAL)
+    @workflow.signal(name=names.DIRECT_SIGNAL, description=INTERNAL)
     def follow(self, *payloads: Any) -> None:
         if directive := parsed(Directive, payloads):
             self.write(self.state.follow(directive, workflow.time()))
 
-    @workflow.update(name=names.LEASE_UPDATE, description=_INTERNAL)
+    @workflow.update(name=names.LEASE_UPDATE, description=INTERNAL)
     def lease(self, request: dict[str, Any]) -> dict[str, Any]:
         self.check_lease(request)  # again: another request may have come in between
         asked = LeaseRequest.model_validate(request)

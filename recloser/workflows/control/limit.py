@@ -13,11 +13,10 @@ from recloser.breakers.circuit.wake_queue import Waiter
 from recloser.breakers.limits.state import REWOUND, LimitState, Request
 from recloser.breakers.views.limits import limit_page
 from recloser.breakers.views.pages import as_markdown
-from recloser.workflows.control.base import has_been_reset, parsed
+from recloser.workflows.control.base import INTERNAL, has_been_reset, parsed
 from recloser.workflows.control.breaker import wake
 from recloser.workflows.control.posting import post
 
-_INTERNAL = "Sent by recloser itself"
 # Keys can outnumber a worker's cache, and then each lease costs a replay.
 _LONGEST_HISTORY = 300
 
@@ -43,7 +42,7 @@ class LimitWorkflow:
         if not has_been_reset():
             self._continue_as_new()
 
-    @workflow.update(name=names.LEASE_UPDATE, description=_INTERNAL)
+    @workflow.update(name=names.LEASE_UPDATE, description=INTERNAL)
     def lease(self, request: dict[str, Any]) -> dict[str, Any]:
         state, answer = self._state.answer(Request.model_validate(request), workflow.time())
         self._write(state)
@@ -63,7 +62,7 @@ class LimitWorkflow:
     def raise_amount(self, *payloads: Any) -> None:
         self._write(self._state.obey(payloads[0] if payloads else None, workflow.time()))
 
-    @workflow.signal(name=names.PARK_SIGNAL, description=_INTERNAL)
+    @workflow.signal(name=names.PARK_SIGNAL, description=INTERNAL)
     def park(self, *payloads: Any) -> None:
         if waiter := parsed(Waiter, payloads):
             self._write(self._state.parking(waiter, workflow.time()))

@@ -7,9 +7,7 @@ from temporalio import workflow
 from recloser.breakers.base import names
 from recloser.breakers.circuit.providers.letters import Report
 from recloser.breakers.circuit.providers.provider import ProviderBatch, ProviderState
-from recloser.workflows.control.base import ControlWorkflow, parsed
-
-_INTERNAL = "Sent by recloser itself"
+from recloser.workflows.control.base import INTERNAL, ControlWorkflow, parsed
 
 
 @workflow.defn(name=names.PROVIDER_WORKFLOW, sandboxed=False)
@@ -22,12 +20,12 @@ class ProviderWorkflow(ControlWorkflow[ProviderState]):
     async def run(self, state: dict[str, Any], *marks: Any) -> None:
         await self.serve()
 
-    @workflow.signal(name=names.BATCH_SIGNAL, description=_INTERNAL)
+    @workflow.signal(name=names.BATCH_SIGNAL, description=INTERNAL)
     def take_batch(self, *payloads: Any) -> None:
         if batch := parsed(ProviderBatch, payloads):
             self.write(self.state.take(batch, workflow.time()))
 
-    @workflow.signal(name=names.REPORT_SIGNAL, description=_INTERNAL)
+    @workflow.signal(name=names.REPORT_SIGNAL, description=INTERNAL)
     def hear(self, *payloads: Any) -> None:
         if report := parsed(Report, payloads):
             self.write(self.state.hear(report, workflow.time()))

@@ -10,7 +10,7 @@ from temporalio.exceptions import ActivityError
 from recloser.breakers.base import names
 from recloser.breakers.scorecard.metrics import DAY, read_all
 from recloser.breakers.scorecard.state import ScorecardBatch, ScorecardState
-from recloser.workflows.control.base import ControlWorkflow, parsed
+from recloser.workflows.control.base import INTERNAL, ControlWorkflow, parsed
 
 
 @workflow.defn(name=names.SCORECARD_WORKFLOW, sandboxed=False)
@@ -24,7 +24,7 @@ class ScorecardWorkflow(ControlWorkflow[ScorecardState]):
     async def run(self, state: dict[str, Any], *marks: Any) -> None:
         await self.serve()
 
-    @workflow.signal(name=names.BATCH_SIGNAL, description="Sent by recloser itself")
+    @workflow.signal(name=names.BATCH_SIGNAL, description=INTERNAL)
     def take_batch(self, *payloads: Any) -> None:
         if batch := parsed(ScorecardBatch, payloads):
             self.write(self.state.take(batch, workflow.time()))
