@@ -25,7 +25,8 @@ from temporalio.service import RPCError, RPCStatusCode
 from recloser.breakers.base import names
 from recloser.breakers.scorecard.report import DailyReport, daily_report, trend_start
 from recloser.breakers.views.sections import report_markdown
-from recloser.client import Breakers, read_counts
+from recloser.client import Breakers
+from recloser.client.asking import read_counts
 from recloser.temporal.services import own
 
 __all__ = ["compile_report", "schedule_report", "send_report", "unschedule_report"]

@@ -19,7 +19,8 @@ from recloser.breakers.views.pages import breaker_page, call_fact, dollars, run_
 from recloser.cli.errors import CommandError
 from recloser.cli.output import console, paged, print_facts, print_json, say, table
 from recloser.cli.running import breakers, duration
-from recloser.client import Breakers, no_match
+from recloser.client import Breakers
+from recloser.client.orders import no_match
 
 _WATCH_INTERVAL = 1.0
 
