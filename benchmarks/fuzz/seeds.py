@@ -150,6 +150,7 @@ TABLE_PUMPS = [
     Pump(("region", ",sum", "")),
     Pump(("text", ",c", "\n", "1,a\n", ""), is_numbered=True),
     Pump(("a,text\n", '5","x\n', "")),
+    Pump(("text\nMy ", "card", "", " is late, and I", "\n")),
     Pump(("note\n", "1", " a\n")),
 ]
 STREAM_PUMPS = [Pump(('data: {"choices": [{"delta": {"content":', " ", ""))]

@@ -169,13 +169,12 @@ def _is_header(record: Record, below: Sequence[Record], wanted: set[str]) -> boo
     if _has_usual_names(record, wanted):
         return True
     is_names = len(record.filled) > 1 and all(map(_NAME.fullmatch, record.filled))
+    opens_with_name = _NAME.fullmatch(record.filled[0])
     rows = [row.cells for row in below if row.cells != record.cells]
     for index, cell in enumerate(record.cells):
         column = [row[index] for row in rows if index < len(row) and row[index]]
         # "text" may be a kind of message: then it recurs, or follows a sentence.
-        is_a_label = cell != record.filled[0] and (
-            cell in column or not _NAME.fullmatch(record.filled[0])
-        )
+        is_a_label = cell != record.filled[0] and (cell in column or not opens_with_name)
         if fold(cell) in wanted and not is_a_label:
             return True
         if (
