@@ -12,6 +12,7 @@ from temporalio import workflow
 from temporalio.client import WorkflowHistory
 
 from recloser import Alert, Result
+from recloser.breakers.base.names import FORMAT_2
 from recloser.breakers.call.covered import Report as CoveredReport
 from recloser.breakers.call.pieces import End, Text
 from recloser.breakers.call.plan import AttemptRequest, AttemptResult, Plan
@@ -91,7 +92,7 @@ def stored_objects(value):
         ours = (each for name, each in value["metadata"].items() if name.startswith("recloser"))
         for data in map(json.loads, map(base64.b64decode, (value["data"], *ours))):
             items = data if isinstance(data, list) else [data]
-            yield from (each for each in items if isinstance(each, dict))
+            yield from (each.get(FORMAT_2, each) for each in items if isinstance(each, dict))
     elif isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:
             yield from stored_objects(each)
@@ -164,7 +165,9 @@ def test_every_stored_shape_has_a_version_and_loads_whole(folder):
     for shape in shapes_of(folder):
         for sample in samples_of(shape, folder):
             assert "version" in sample, shape.__name__
-            assert list(differences(sample, shape.model_validate(sample).to_wire())) == []
+            # A call's workflow sends its value as a snapshot, which the replays compare.
+            loaded = shape.model_validate(sample).to_wire()
+            assert list(differences(sample, loaded, {"snapshot"})) == []
 
 
 @pytest.mark.parametrize("folder", [*FOLDERS, *PATHS], ids=lambda folder: folder.name)
