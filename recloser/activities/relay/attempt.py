@@ -165,7 +165,7 @@ class Attempt:
         is_empty = isinstance(value, Collection) and not isinstance(value, str) and not len(value)
         found_nothing = is_activity and is_empty and fault.outcome is Outcome.NOOP
         # In an activity that is known to work, these are mostly a lookup of what is not there.
-        has_worked = is_activity and self.link.usual_latency is not None
+        has_worked = is_activity and self.link.breaker.usual_latency is not None
         if has_worked and fault.code in ("unclassified", "null_output"):
             return True
         return blame.may_be_the_callers(fault) or (found_nothing and fault.counts_against_breaker)

@@ -47,6 +47,22 @@ async def test_an_outage_is_found_once_for_all_keys_and_any_key_ends_it(fleet, p
     await fleet.status(f"{guard.name}@fake:a", state="closed")
 
 
+async def test_a_key_that_has_never_worked_is_stopped_though_the_others_work(fleet):
+    @activity.defn(name=unique("look_up"))
+    async def look_up(text: str) -> str:
+        if text.startswith("broken"):
+            raise ValueError("This tenant has no settings")
+        return text
+
+    guard = Guard(unique(), routes=[look_up], fallback=str, budget=Budget(attempts=1))
+    await fleet.worker(guard)
+    await fleet.call(guard, "sound", key="sound")
+    results = [await fleet.call(guard, f"broken {n}", key="broken") for n in range(3)]
+    assert list(map(reasons, results)) == [["unclassified"]] * 3
+    await fleet.status(f"{guard.name}@*~broken", lambda status: status.generation > 0)
+    assert not (await fleet.call(guard, "sound", key="sound")).degraded
+
+
 async def test_a_lock_out_holds_for_keys_through_a_probe_that_fails(fleet, provider):
     release = threading.Event()
 
