@@ -8,6 +8,7 @@ from recloser.breakers.base.budget import Cost
 from recloser.breakers.base.faults import Fault
 from recloser.breakers.circuit.outages import Totals
 from recloser.breakers.circuit.state import BreakerState
+from recloser.breakers.circuit.tripping import DEFAULT_POLICY
 from recloser.plugin import contents_of
 from recloser.temporal.remote import BatchSender
 from tests.apps.outage import make_guard
@@ -69,9 +70,11 @@ async def test_a_keys_bad_request_on_another_worker_hurries_the_routes_successes
     assert links.route.batches.delay == 2
 
 
-@pytest.mark.parametrize(("policy", "sent"), [({}, (100, 0.25)), ({"cooldown": 5}, (0, 2))])
+@pytest.mark.parametrize(
+    ("policy", "sent"), [(DEFAULT_POLICY, (100, 0.25)), (BreakerPolicy(), (0, 2))]
+)
 async def test_refusals_hurry_only_if_they_can_bring_a_probe_forward(links, policy, sent):
-    links.route._policy = BreakerPolicy(**policy)
+    links.route._policy = policy
     await attempt(links.route, BAD_KEY)
     for _ in range(100):
         links.route.spared()
