@@ -81,6 +81,8 @@ async def give_order(
 
     if found or keys:
         return await bounded(map(give, sorted({*found, *keys})))
+    if (encoded := names.as_keyed(pattern)) != pattern:
+        return await give_order(client, action, encoded, fields)
     unused = Identity.named(pattern) if action == "lock_out" else None
     if unused is None:
         raise no_match(pattern)

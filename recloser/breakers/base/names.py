@@ -149,9 +149,10 @@ def name_of(workflow_id: str) -> str:
 
 
 def as_keyed(pattern: str) -> str:
-    """A limit's name or pattern with its key encoded, whether or not it was typed so."""
-    name, tilde, key = pattern.partition("~")
-    return name + tilde + quote(key, safe="%*?[]!", errors="surrogatepass")
+    """A name or pattern with its key encoded, whether or not it was typed so."""
+    # After a colon it begins a model's alias, as on OpenRouter.
+    name, *key = re.split("(?<!:)~", pattern, maxsplit=1)
+    return "~".join([name, *(quote(e, safe="%*?[]!", errors="surrogatepass") for e in key)])
 
 
 def matches(name: str, pattern: str) -> bool:

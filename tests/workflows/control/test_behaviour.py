@@ -63,6 +63,18 @@ async def test_a_key_that_has_never_worked_is_stopped_though_the_others_work(fle
     assert not (await fleet.call(guard, "sound", key="sound")).degraded
 
 
+async def test_an_order_reaches_a_key_that_is_typed_as_it_is(fleet, provider):
+    provider.script("a", "ok")
+    guard, keys = guard_of("a"), ("x y/z", "ann@example.com", "café")
+    for key in keys:
+        await fleet.breakers.lock_out(f"{guard.name}@fake:a~{key}")
+    await fleet.worker(guard)
+    for key in keys:
+        assert reasons(await fleet.call(guard, "text", key=key)) == ["locked_out"]
+        [effect] = await fleet.breakers.reset(f"{guard.name}@fake:a~{key}")
+        assert effect.message == "locked_out -> closed"
+
+
 async def test_a_lock_out_holds_for_keys_through_a_probe_that_fails(fleet, provider):
     release = threading.Event()
 
