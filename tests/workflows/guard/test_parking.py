@@ -140,7 +140,7 @@ async def test_parked_calls_open_the_breaker_again_after_too_early_a_reset(fleet
 async def test_all_the_parked_calls_of_one_workflow_are_listed_and_its_memo_stays_small(
     fleet, monkeypatch
 ):
-    for module in ("client.breakers", "workflows.run.call_log"):  # so that the orders go in three lots
+    for module in ("client.breakers", "workflows.run.call_log"):  # orders then go in three lots
         monkeypatch.setattr(f"recloser.{module}.KEPT_ORDERS", 5)
     await fleet.worker(crowd, workflows=[Crowd])
     await fleet.breakers.lock_out("crowd@fake:a")
