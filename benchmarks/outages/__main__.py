@@ -2,10 +2,12 @@
 
 import argparse
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from random import Random
-from statistics import fmean, geometric_mean, stdev
+from statistics import fmean, geometric_mean, median, stdev
+from typing import NamedTuple
 
 from benchmarks.outages.models import RECLOSER, REFERENCE, SYSTEMS
 from benchmarks.outages.play import Losses, play
@@ -18,48 +20,60 @@ RATES = (0.5, 4, 40)
 LENGTHS = tuple(5 * 3**step for step in range(7))
 # Longer than any cooldown.
 _AFTERWARDS = 400
+_START = 3
 
-# Each seed's losses, by rate and length.
+# Each outage's losses, by rate and length.
 Grid = Mapping[tuple[float, int], Sequence[Losses]]
 
 
-def trials(rate: float, length: int, faults: Sequence[Fault], calls: int) -> Iterator[Trial]:
-    """As many seeds as make about so many calls."""
+class Size(NamedTuple):
+    """Of one cell. It has as many seeds as make about so many calls, and two at least."""
+
+    outages: int
+    calls: int
+
+
+def losses(
+    system: str, rate: float, length: int, faults: Sequence[Fault], size: Size
+) -> Iterator[Losses]:
     cell = f"{length}s-at-{rate}"
-    seeds, offset = 2 * min(100, max(2, round(calls / rate / length / 2))), Random(cell).random()
+    seeds = min(size.outages, 2 * math.ceil(size.calls / rate / length / 2))
+    each, offset = math.ceil(size.outages / seeds), Random(cell).random()
     for seed, fault in zip(range(seeds), itertools.cycle(faults)):
-        end = 3 + length * 3 ** ((seed + offset) / seeds - 0.5)
-        yield Trial(cell, seed, rate, end + _AFTERWARDS, ((3, end),), fault)
+        places = ((turn * seeds + seed + offset) / each / seeds for turn in range(each))
+        ends = [_START + length * 3 ** (place - 0.5) for place in places]
+        # A model that is told the length is told the middle one of those that share its run.
+        outage = _START, median(ends)
+        trial = Trial(cell, seed, rate, ends[-1] + _AFTERWARDS, (outage,), fault)
+        yield from play(trial, SYSTEMS[system].build, ends)
 
 
-def grid(system: str, faults: Sequence[Fault], calls: int) -> Grid:
-    return {
-        cell: [play(trial, SYSTEMS[system].build) for trial in trials(*cell, faults, calls)]
-        for cell in itertools.product(RATES, LENGTHS)
-    }
+def grid(system: str, faults: Sequence[Fault], size: Size) -> Grid:
+    cells = itertools.product(RATES, LENGTHS)
+    return {cell: list(losses(system, *cell, faults, size)) for cell in cells}
 
 
 def cost(seeds: Sequence[Losses]) -> float:
     return fmean(map(sum, seeds))
 
 
-def summary(title: str, own: Grid, reference: Grid, *, is_billed: bool) -> str:
+def summary(title: str, own: Grid, reference: Grid, *, billed_share: float) -> str:
     ratios = {cell: cost(own[cell]) / cost(reference[cell]) for cell in own}
     rate, length = worst = max(ratios, key=ratios.__getitem__)
-    usd = fmean(fmean(each.wasted for each in seeds[1::2]) for seeds in own.values()) * REPLY_USD
+    usd = fmean(fmean(each.wasted for each in seeds) for seeds in own.values()) * REPLY_USD
     return (
-        f"| {title} | {geometric_mean(ratios.values()):.2f} "
-        f"| {ratios[worst]:.2f} ({length:,} s at {rate:g}) | {usd * is_billed:.2f} |"
+        f"| {title} | {geometric_mean(ratios.values()):.3f} "
+        f"| {ratios[worst]:.2f} ({length:,} s at {rate:g}) | {usd * billed_share:.2f} |"
     )
 
 
-def compare(calls: int) -> None:
-    grids = {system: grid(system, ("503", "empty"), calls) for system in SYSTEMS}
-    print("| System | Geometric mean | Worst | Dollars, billed outage |\n|---|---:|---:|---:|")
+def compare(size: Size) -> None:
+    grids = {system: grid(system, ("503", "empty"), size) for system in SYSTEMS}
+    print("| System | Geometric mean | Worst | Dollars an outage |\n|---|---:|---:|---:|")
     for system, own in grids.items():
-        print(summary(SYSTEMS[system].title, own, grids[REFERENCE], is_billed=True))
-    own, reference = (grid(system, ("no-credit",), calls // 2) for system in (RECLOSER, REFERENCE))
-    print(summary("recloser, on an empty account", own, reference, is_billed=False))
+        print(summary(SYSTEMS[system].title, own, grids[REFERENCE], billed_share=0.5))
+    own, reference = (grid(system, ("no-credit",), size) for system in (RECLOSER, REFERENCE))
+    print(summary("recloser, on an empty account", own, reference, billed_share=0))
 
     print("\n| Length |", *(f"{rate:g} a second | Shared 5 s | Limit |" for rate in RATES))
     print("|---:" * (1 + 3 * len(RATES)) + "|")
@@ -79,7 +93,8 @@ def check() -> None:
     print("|---|---:|---:|---:|")
     for name, system in SYSTEMS.items():
         if run := [t for t in OUTAGES if (name, t.key) in real and not real[name, t.key].is_late]:
-            sides = [real[name, t.key] for t in run], [play(t, system.build) for t in run]
+            played = [next(play(t, system.build, [t.outages[0][1]])) for t in run]
+            sides = [real[name, t.key] for t in run], played
             wasted = ", ".join(f"{sum(each.wasted for each in side):,}" for side in sides)
             refused = ", ".join(f"{sum(each.refused for each in side):,}" for side in sides)
             print(f"| {system.title} | {len(run)} | {wasted} | {refused} |")
@@ -91,5 +106,5 @@ if __name__ == "__main__":
     parser.add_argument("--check", action="store_true", help="only compare with the real trials")
     options = parser.parse_args()
     if not options.check:
-        compare(5_000 if options.short else 800_000)
+        compare(Size(8, 1_000) if options.short else Size(200, 100_000))
     check()
