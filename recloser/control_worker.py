@@ -53,7 +53,7 @@ def control_worker(
 ) -> Worker:
     """With a version, it serves only while that is current, not while it drains."""
     upgrade = VersioningBehavior.AUTO_UPGRADE
-    return Worker(
+    worker = Worker(
         client,
         task_queue=own(client, CONTROL_QUEUE),
         deployment_config=WorkerDeploymentConfig(version, True, upgrade) if version else None,
@@ -61,11 +61,17 @@ def control_worker(
         activities=[hand_over, send_letters, *activities],
         no_remote_activities=not activities,
         max_cached_workflows=_CACHED,
-        max_concurrent_workflow_tasks=16,  # each is a thread, and a burst would leave 100
+        # They share one interpreter. With more, replays that begin together all time out together.
+        max_concurrent_workflow_tasks=8,
         # A killed worker holds its breakers up for this long.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         graceful_shutdown_timeout=timedelta(seconds=2),
     )
+    # A backlog of batches arrives as one task. If the SDK gave up on it after 2 s, as on a
+    # deadlock, the next try would only be larger. Its one public switch is for debuggers.
+    assert worker._workflow_worker is not None
+    worker._workflow_worker._deadlock_timeout_seconds = None
+    return worker
 
 
 def _alert_worker(client: Client, alerts: AlertActivities) -> Worker:

@@ -28,6 +28,9 @@ from recloser.breakers.circuit.status import Action, Order, Status
 from recloser.temporal.services import service_of, workflow_for
 
 RPC_TIMEOUT = timedelta(seconds=5)
+# Of a control workflow's task. A busy worker needs over Temporal's 10 s to replay one and take in
+# its backlog. But a worker that dies in mid-task holds the workflow up for this long.
+TASK_TIMEOUT = timedelta(seconds=30)
 CONTROL_WORKFLOWS = f"WorkflowType IN ('{names.BREAKER_WORKFLOW}', '{names.SCORECARD_WORKFLOW}')"
 _RESET = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW
 _LATEST_RUNS = 10

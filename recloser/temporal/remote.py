@@ -29,7 +29,7 @@ from recloser.breakers.circuit.state import Batch, BreakerState, ControlState
 from recloser.breakers.circuit.status import Identity, Status
 from recloser.breakers.scorecard.state import ScorecardState
 from recloser.breakers.views.pages import introduction
-from recloser.temporal.memos import RPC_TIMEOUT, read_status
+from recloser.temporal.memos import RPC_TIMEOUT, TASK_TIMEOUT, read_status
 from recloser.temporal.services import own, workflow_for
 
 logger = logging.getLogger("recloser")
@@ -96,6 +96,7 @@ async def start(client: Client, identity: Identity, last: Status | None, **signa
         id=workflow_for(client, identity.name),
         task_queue=own(client, names.CONTROL_QUEUE),
         id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+        task_timeout=TASK_TIMEOUT,
         # Workers must see the lock-out before the new run's first task, too.
         memo={names.TAG: fitted(last)} if last else None,
         static_summary=markdown(introduction(identity).text),

@@ -18,6 +18,7 @@ from recloser.breakers.circuit.memo import fitted
 from recloser.breakers.circuit.state import ControlState, Handover
 from recloser.breakers.circuit.status import Action, Order, Status
 from recloser.breakers.views.pages import as_markdown, breaker_page, introduction
+from recloser.temporal.memos import TASK_TIMEOUT
 from recloser.workflows.control.posting import forward, post, send
 from recloser.workflows.run.index import Index
 
@@ -126,7 +127,8 @@ class ControlWorkflow(Generic[S]):
 
     def _continue_as_new(self) -> NoReturn:
         memo = {names.TAG: fitted(Status.model_validate(self._memo))} if self._memo else {}
-        workflow.continue_as_new(args=[self.state.to_wire(), names.FORMAT_2], memo=memo)
+        args = [self.state.to_wire(), names.FORMAT_2]
+        workflow.continue_as_new(args=args, memo=memo, task_timeout=TASK_TIMEOUT)
 
     async def _serve_until_retired(self) -> None:
         while True:

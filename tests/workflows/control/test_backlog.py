@@ -1,0 +1,39 @@
+"""A breaker takes in a backlog, however long that takes."""
+
+import time
+
+from temporalio.worker._workflow import _WorkflowWorker
+
+from recloser.breakers.base.names import BATCH_SIGNAL
+from recloser.breakers.circuit.outages import Totals
+from recloser.breakers.circuit.state import BreakerBatch, BreakerState
+from recloser.breakers.circuit.status import Identity
+from recloser.breakers.circuit.tripping import DEFAULT_POLICY
+from recloser.control_worker import control_worker
+from recloser.temporal.remote import signal_with_start
+from tests.fleet import Fleet
+
+
+async def test_a_backlog_that_outlasts_the_sdks_patience_is_taken_in(own_server, monkeypatch):
+    init, take = _WorkflowWorker.__init__, BreakerState.take
+
+    def impatient(worker, **options):
+        init(worker, **options)
+        worker._deadlock_timeout_seconds = 0.1
+
+    def slowly(*args):
+        time.sleep(0.05)
+        return take(*args)
+
+    monkeypatch.setattr(_WorkflowWorker, "__init__", impatient)
+    monkeypatch.setattr(BreakerState, "take", slowly)
+    identity = Identity(guard="g", route="r")
+    batch = BreakerBatch(
+        sender="w", number=0, identity=identity, policy=DEFAULT_POLICY, totals=Totals(ok=1)
+    )
+    async with Fleet(own_server) as fleet:
+        for number in range(10):
+            wire = batch.but(number=number).to_wire()
+            await signal_with_start(fleet.client, identity, BATCH_SIGNAL, wire)
+        async with control_worker(fleet.client):
+            await fleet.status("g@r", totals=Totals(ok=10))
