@@ -52,7 +52,8 @@ class Child:
 class Parent:
     @workflow.run
     async def run(self, shared: bool, children: list[list[str]], queue: str | None) -> list[float]:
-        async with Task(Budget(usd=1), shared=shared) as task:
+        # An idle worker may keep up to a hundredth of it, so four purchases need a little over $1.
+        async with Task(Budget(usd=1.1), shared=shared) as task:
             own = (await shop.run("")).value == "bought"
             bought = await asyncio.gather(
                 *(workflow.execute_child_workflow(Child.run, c, task_queue=queue) for c in children)
