@@ -14,8 +14,8 @@ from recloser.breakers.circuit.machine import Sample
 from recloser.breakers.circuit.outages import Totals
 from recloser.breakers.circuit.state import BreakerBatch
 from recloser.breakers.circuit.status import Identity
+from recloser.temporal.batches import BatchSender
 from recloser.temporal.memos import read_status
-from recloser.temporal.remote import BatchSender
 
 BUSY = Identity(guard="bench.busy", route="simulated")
 NOOP_SHARE = 0.05

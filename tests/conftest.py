@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from temporalio.worker._workflow import _WorkflowWorker
 from temporalio.worker.workflow_sandbox import SandboxRestrictions
 
-from recloser.temporal.remote import BatchSender
+from recloser.temporal.batches import BatchSender
 from recloser.testing import LocalServer, Provider
 from tests.fleet import Fleet
 from tests.servers import Namespace, namespaces

@@ -24,7 +24,7 @@ from recloser import Budget, Limit, RecloserPlugin, plugin
 from recloser.activities.alerts.delivery import Subscriber
 from recloser.breakers.circuit.state import Batch
 from recloser.devserver.locks import lock
-from recloser.temporal.remote import BatchSender
+from recloser.temporal.batches import BatchSender
 
 __all__ = ["Ticket", "recloser", "search", "sort"]
 

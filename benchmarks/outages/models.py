@@ -10,7 +10,7 @@ from benchmarks.peers.traffic import Trial
 from recloser import BreakerPolicy
 from recloser.breakers.base.budget import Cost
 from recloser.breakers.base.faults import Fault
-from recloser.breakers.circuit import cooldown, machine
+from recloser.breakers.circuit import calm, machine
 from recloser.breakers.circuit.machine import CLOSED, Breaker, Sample
 from recloser.breakers.circuit.tripping import DEFAULT_POLICY
 
@@ -55,7 +55,7 @@ class Recloser:
 
     def _count(self, worker: int) -> None:
         self._unsent[worker] += 1
-        seconds = NEWS_SECONDS + cooldown.report_within(self._unsent[worker], is_keyed=False)
+        seconds = NEWS_SECONDS + calm.refusals_wait(self._unsent[worker], is_keyed=False)
         if (due := self._clock.now + seconds) < self._due.get(worker, math.inf):
             self._due[worker] = due
             self._clock.after(seconds, partial(self._send, worker))

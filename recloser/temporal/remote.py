@@ -1,15 +1,13 @@
-"""Talking to a breaker or scorecard workflow: batches out, a cached view back.
+"""Talking to a breaker or scorecard workflow: signals out, a cached view back.
 
 Neither ever holds a call up for long. When the workflow is slow or gone, calls go on.
 """
 
 import asyncio
-import contextlib
 import contextvars
 import logging
 import math
 import time
-import uuid
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -17,15 +15,13 @@ from temporalio import activity
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError, RPCStatusCode
-from tenacity import AsyncRetrying, retry_if_exception, wait_exponential
 
 from recloser.breakers.base import names
 from recloser.breakers.base.text import markdown
-from recloser.breakers.circuit.calm import Calm
 from recloser.breakers.circuit.memo import fitted
 from recloser.breakers.circuit.providers.letters import Letter
 from recloser.breakers.circuit.providers.provider import ProviderState
-from recloser.breakers.circuit.state import Batch, BreakerState, ControlState
+from recloser.breakers.circuit.state import BreakerState, ControlState
 from recloser.breakers.circuit.status import Identity, Status
 from recloser.breakers.scorecard.state import ScorecardState
 from recloser.breakers.views.pages import introduction
@@ -148,80 +144,6 @@ class StatusPoller:
             self._read_at = time.monotonic()
         finally:
             self._reading = None
-
-
-class BatchSender:
-    """Sends numbered batches, one at a time, each until it is taken."""
-
-    def __init__(self, client: Client, pack: Callable[[str, int], Batch]) -> None:
-        self._client, self._pack = client, pack
-        self._sender, self._number = uuid.uuid4().hex[:12], 0
-        self._due, self._sent_at, self._calm = math.inf, -math.inf, Calm()
-        self._hurry: asyncio.Event | None = None
-        self._sending: asyncio.Task[None] | None = None
-
-    @property
-    def is_busy(self) -> bool:
-        return self._sending is not None
-
-    @property
-    def silent_for(self) -> float:
-        return time.monotonic() - self._sent_at
-
-    @property
-    def is_calm(self) -> bool:
-        return self._calm.holds(time.monotonic())
-
-    def troubled(self) -> None:
-        self._calm.troubled(time.monotonic())
-
-    def send_within(self, seconds: float, *, may_wait: bool = False) -> None:
-        """Counts that `may_wait` hold no news, and go when `Calm` says instead."""
-        now, before = time.monotonic(), self._next
-        if may_wait:
-            self._calm.counted(now)
-        else:
-            self._due = min(self._due, now + seconds)
-        if self._hurry is not None and self._next < before:
-            self._hurry.set()
-        if self._sending is None:
-            self._sending = in_background(self._send_when_due())
-
-    async def flush(self) -> None:
-        if self._sending is not None:
-            if self._next < math.inf:
-                self.send_within(0)
-            await self._sending
-
-    @property
-    def _next(self) -> float:
-        return min(self._due, self._calm.due)
-
-    async def _send_when_due(self) -> None:
-        try:
-            while (left := self._next - time.monotonic()) < math.inf:
-                if left > 0:
-                    self._hurry = asyncio.Event()
-                    with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(self._hurry.wait(), left)
-                    continue
-                self._due, self._sent_at = math.inf, time.monotonic()
-                self._calm.sent(self._sent_at)
-                self._number += 1
-                await self._send(self._pack(self._sender, self._number))
-        finally:
-            self._sending = None
-
-    async def _send(self, batch: Batch) -> None:
-        retrying = AsyncRetrying(
-            retry=retry_if_exception(may_pass), wait=wait_exponential(multiplier=0.1, max=2)
-        )
-        try:
-            await retrying(
-                signal_with_start, self._client, batch.identity, names.BATCH_SIGNAL, batch.to_wire()
-            )
-        except Exception as error:
-            logger.warning("A batch of counts for %s is lost: %s", batch.identity.name, error)
 
 
 def may_pass(error: BaseException) -> bool:

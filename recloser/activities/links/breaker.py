@@ -1,7 +1,6 @@
 """A worker's link to one breaker: it admits attempts, and passes their outcomes on."""
 
 import asyncio
-import math
 import time
 import uuid
 from collections.abc import Callable
@@ -12,12 +11,11 @@ from temporalio.client import Client, WorkflowUpdateFailedError
 from temporalio.exceptions import TemporalError
 
 from recloser.activities.links.peers import Peers
+from recloser.activities.links.reporter import Reporter
 from recloser.activities.links.slowness import Stopwatch
-from recloser.activities.links.unsent import NOTHING, Unsent
 from recloser.breakers.base.budget import Cost
 from recloser.breakers.base.faults import Fault
-from recloser.breakers.circuit import blame, cooldown, machine
-from recloser.breakers.circuit.keys import has_room
+from recloser.breakers.circuit import blame, machine
 from recloser.breakers.circuit.local import LocalBreaker, divided
 from recloser.breakers.circuit.machine import Sample
 from recloser.breakers.circuit.providers.sharing import Member, Upstream, witness
@@ -26,7 +24,7 @@ from recloser.breakers.circuit.status import Identity, State, Status
 from recloser.breakers.circuit.suspicion import mark
 from recloser.breakers.circuit.tripping import BreakerPolicy
 from recloser.temporal.leases import ask_for_lease
-from recloser.temporal.remote import BatchSender, StatusPoller
+from recloser.temporal.remote import StatusPoller
 from recloser.temporal.services import workflow_for
 
 # A view older than this is not used, so that every worker obeys a signal within 2 s.
@@ -35,9 +33,6 @@ _OLDEST_OPEN_VIEW = 0.25
 _OLDEST_SHAKY_VIEW = 0.1
 _LEASE_WAIT = 3.0
 _LEASE_MARGIN = 5.0
-_NEW_KEY_DELAY = 0.5
-# A key's workflow that hears nothing for a day retires, with its record.
-_KEEP_ALIVE = 6 * 3600.0
 _LATE = -1
 _FREE = Cost()
 
@@ -73,12 +68,13 @@ class BreakerLink:
         )
         self.breaker = LocalBreaker.begin(Status.of(identity()), policy, peers.name)
         self.poller = StatusPoller(client, identity(), self._see)
-        self.batches = BatchSender(client, self._pack)
+        self.reporter: Reporter = Reporter(
+            client, lambda: self.breaker, self._empty_batch, parent.reporter if parent else None
+        )
+        self.batches = self.reporter.batches
         # Of a model's route: what lies behind it, and the provider's other links for this key.
         self.upstream: Callable[[], Upstream] | None = None
         self.siblings: WeakSet[BreakerLink] = WeakSet()
-        self._unsent = Unsent()
-        self._is_counted_by_route = False
 
     async def look(self, patience: float, *, after_failure: bool = False) -> None:
         oldest, own = OLDEST_VIEW, self.breaker.ailment
@@ -236,24 +232,15 @@ class BreakerLink:
         return refusal or Fault.of("breaker_open", f"Another call probes {self.breaker.view.name}")
 
     def spared(self) -> None:
-        unsent = self._unsent
-        unsent.totals = unsent.totals.but(refused=unsent.totals.refused + 1)
-        self.batches.send_within(self._delay)
+        self.reporter.spared()
         for link in (self, self._overruling, *self._probing_siblings):
-            if link is not None:
-                link._count_waiting()
+            if link is not None and link._awaits_traffic:
+                link.reporter.kept_waiting()
 
-    def _count_waiting(self) -> None:
+    @property
+    def _awaits_traffic(self) -> bool:
         is_cooling = self.breaker.local.state in (State.OPEN, State.HALF_OPEN)
-        if not (is_cooling and self._policy.follows_traffic):
-            return
-        self._unsent.waiting += 1
-        is_keyed = self._parent is not None
-        self.batches.send_within(cooldown.report_within(self._unsent.waiting, is_keyed=is_keyed))
-
-    def unparked(self, waiter: str) -> None:
-        self._unsent.unparked.append(waiter)
-        self.batches.send_within(0.5)
+        return is_cooling and self._policy.follows_traffic
 
     def record(
         self,
@@ -286,63 +273,24 @@ class BreakerLink:
             caller="" if argument is None else key or mark(salt, caller.encode()),
         )
         self.poller.refresh(2.0)  # others may have failed during a long attempt
-        is_held = fault is None and not repeat and self._counted_by_route()
+        is_held = fault is None and not repeat and self.reporter.counted_by_route()
         if not is_held:
-            self._unsent.count(fault, cost, repeat=repeat)
+            self.reporter.unsent.count(fault, cost, repeat=repeat)
         if self._parent is None or key is None:
             return self._take(admission, sample)
         own, for_route = divided(sample, key, self._parent.breaker, now)
         whole = Admission(admission.route_shared, admission.route_local, admission.route_lease)
         return self._take(admission, own, is_held=is_held) | self._parent._take(whole, for_route)
 
-    def _counted_by_route(self) -> bool:
-        """Give a key's success to its route's breaker, unless its own has a use for it."""
-        route, key = self._parent, self.breaker.view.key
-        if route is None or key is None or not self._is_calm:
-            return False
-        has_record = self.breaker.view.generation or self.breaker.view.totals != NOTHING
-        if has_record and self.batches.silent_for > _KEEP_ALIVE:
-            return False
-        keys = route._unsent.keys
-        if not self._is_counted_by_route:
-            if not has_room(key, route.breaker.view.counted_keys + len(keys)):
-                return False
-            self._is_counted_by_route = True
-            route.batches.send_within(_NEW_KEY_DELAY)  # so that operators find it
-        keys[key] = keys.get(key, 0) + 1
-        return True
-
     def _take(self, admission: Admission, sample: Sample, *, is_held: bool = False) -> bool:
-        """A sample that `is_held` goes only with the next trouble, as evidence."""
-        before, fault, lease = self.breaker, sample.fault, admission.lease
+        before, lease = self.breaker, admission.lease
         cost = sample.cost if lease else _FREE
         sample = sample.but(generation=admission.local, lease=lease, cost=cost)
         after = self.breaker = before.recording(sample, sample.at)
-        self._unsent.add(sample.but(generation=admission.shared))
-        changed = after.local.generation != before.local.generation
-        is_news = any(each.is_shaky or each.is_news_awaited for each in (before, after))
-        if fault:
-            self.batches.troubled()
-        if changed or lease or is_news or before.ailment:
-            self.batches.send_within(0)
-        elif not is_held:
-            delay = 0.5 if fault else self._delay
-            self.batches.send_within(delay, may_wait=delay > 0 and self._is_calm)
+        self.reporter.sampled(sample.but(generation=admission.shared), before, is_held=is_held)
         return sample.worker is not None and machine.is_the_workers_own(
             after.local, sample, sample.at
         )
-
-    @property
-    def _is_calm(self) -> bool:
-        breaker = self.breaker
-        return self.batches.is_calm and breaker.is_healthy and not breaker.is_news_awaited
-
-    @property
-    def _delay(self) -> float:
-        if self.batches.silent_for == math.inf and self.breaker.view.totals == NOTHING:
-            return 0.0  # so that a new breaker shows at once
-        # Keys can be many, each with little traffic.
-        return 2.0 if self._parent is None else 10.0
 
     async def _lease(self, seconds: float) -> Admission | None:
         lease, length = uuid.uuid4().hex, seconds + _LEASE_MARGIN
@@ -377,28 +325,16 @@ class BreakerLink:
         return True
 
     def _see(self, view: Status) -> None:
-        known, self.breaker = self.breaker.view.totals, self.breaker.seeing(view)
-        has_failed = view.totals.noops > known.noops or view.totals.errors > known.errors
-        if has_failed or view.streak or view.is_suspected:
-            self.batches.troubled()
-            if self._unsent.samples:  # they speak for the route
-                self.batches.send_within(self._delay)
+        last, self.breaker = self.breaker.view, self.breaker.seeing(view)
+        self.reporter.saw(view, last)
         self._show(self.breaker.view)
 
-    def _pack(self, sender: str, number: int) -> BreakerBatch:
-        unsent, self._unsent = self._unsent, Unsent()
-        unsent.age(time.time())
+    def _empty_batch(self, sender: str, number: int) -> BreakerBatch:
         return BreakerBatch(
             sender=sender,
             number=number,
             identity=self._identity(),
             policy=self._policy,
-            samples=tuple(unsent.samples),
-            totals=unsent.totals,
-            unparked=tuple(unsent.unparked),
-            keys=unsent.keys,
-            earlier=unsent.earlier,
             keeps_outages=True,
             upstream=self.upstream() if self.upstream else None,
-            waiting=unsent.waiting,
         )

@@ -176,7 +176,7 @@ class Links:
             self.telemetry.spared(event.guard, route)
         if event.unparked is not None:
             for each in self._specs[event.guard].routes:
-                self.breaker(event.guard, each.name, event.key).unparked(event.unparked)
+                self.breaker(event.guard, each.name, event.key).reporter.unparked(event.unparked)
 
     def _make_room(self) -> None:
         if len(self._breakers) >= _MOST_LINKS:

@@ -14,7 +14,8 @@ from recloser.breakers.circuit.providers.provider import ROLL_CALL, ProviderBatc
 from recloser.breakers.circuit.providers.sharing import Member, Upstream
 from recloser.breakers.circuit.status import Identity
 from recloser.breakers.spec.guard import GuardSpec
-from recloser.temporal.remote import BatchSender, in_background
+from recloser.temporal.batches import BatchSender
+from recloser.temporal.remote import in_background
 
 _FLUSH_SECONDS = 3.0
 

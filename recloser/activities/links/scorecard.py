@@ -17,7 +17,8 @@ from recloser.breakers.scorecard.gate import Critical, hour_of, is_trial
 from recloser.breakers.scorecard.metrics import Counts, added
 from recloser.breakers.scorecard.spenders import OTHERS
 from recloser.breakers.scorecard.state import DegradedTask, ScorecardBatch, Tally
-from recloser.temporal.remote import BatchSender, StatusPoller
+from recloser.temporal.batches import BatchSender
+from recloser.temporal.remote import StatusPoller
 
 _MOST_ITEMS = 50
 _MOST_EVENTS = 4000

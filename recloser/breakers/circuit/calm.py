@@ -13,6 +13,16 @@ _PAUSES, _NEXT_PAUSE = 5, 60.0
 _UNEASY = 60.0
 
 
+def counts_wait(*, is_keyed: bool) -> float:
+    """Of a breaker that is not calm. Keys can be many, each with little traffic."""
+    return 10.0 if is_keyed else 2.0
+
+
+def refusals_wait(refused: int, *, is_keyed: bool) -> float:
+    """Many refused calls bring a probe forward, so their count goes sooner."""
+    return min(max(8 / refused, 0.25), counts_wait(is_keyed=is_keyed))
+
+
 @dataclass
 class Calm:
     due: float = math.inf

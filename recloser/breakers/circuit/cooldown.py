@@ -31,8 +31,3 @@ def with_traffic(fault: Fault, outage: float, refused: int, *, is_billed: bool) 
     age = max(outage, _YOUNGEST_PERSISTENT if is_persistent else _YOUNGEST)
     weight = _BILLED_PROBE if is_billed else _FREE_PROBE
     return max(weight * age / refused, _SHORTEST, fault.retry_after or 0.0)
-
-
-def report_within(refused: int, *, is_keyed: bool) -> float:
-    """How long a worker may keep a count of refused calls. Keys can be many, and each quiet."""
-    return min(max(8 / refused, 0.25), 10.0 if is_keyed else 2.0)

@@ -10,7 +10,7 @@ from recloser.breakers.circuit.outages import Totals
 from recloser.breakers.circuit.state import BreakerState
 from recloser.breakers.circuit.tripping import DEFAULT_POLICY
 from recloser.plugin import contents_of
-from recloser.temporal.remote import BatchSender
+from recloser.temporal.batches import BatchSender
 from tests.apps.outage import make_guard
 from tests.fleet import unique
 
@@ -40,7 +40,7 @@ async def attempt(link, fault=None):
 
 
 def packed(link):
-    return link._pack("worker", 1)
+    return link.reporter._pack("worker", 1)
 
 
 async def test_successes_wait_unless_they_are_the_first_or_follow_a_failure(links):
@@ -99,7 +99,7 @@ async def test_a_keys_successes_count_on_its_route_and_go_with_its_failure_as_ev
 
 async def test_old_successes_of_a_key_are_no_samples_of_the_present(links):
     await attempt(links.key)
-    links.key._unsent._began -= 3600
+    links.key.reporter.unsent._began -= 3600
     await attempt(links.key, BAD_KEY)
     own = packed(links.key)
     assert (own.earlier, [each.fault for each in own.samples]) == (1, [BAD_KEY])

@@ -1,4 +1,4 @@
-"""A breaker takes in a backlog, however long that takes."""
+"""A breaker takes in a backlog however long that takes, and workers keep it small."""
 
 import time
 
@@ -10,8 +10,9 @@ from recloser.breakers.circuit.state import BreakerBatch, BreakerState
 from recloser.breakers.circuit.status import Identity
 from recloser.breakers.circuit.tripping import DEFAULT_POLICY
 from recloser.control_worker import control_worker
+from recloser.temporal.batches import BatchSender
 from recloser.temporal.remote import signal_with_start
-from tests.fleet import Fleet
+from tests.fleet import Fleet, until
 
 
 async def test_a_backlog_that_outlasts_the_sdks_patience_is_taken_in(own_server, monkeypatch):
@@ -37,3 +38,27 @@ async def test_a_backlog_that_outlasts_the_sdks_patience_is_taken_in(own_server,
             await signal_with_start(fleet.client, identity, BATCH_SIGNAL, wire)
         async with control_worker(fleet.client):
             await fleet.status("g@r", totals=Totals(ok=10))
+
+
+async def test_batches_are_held_back_from_a_breaker_that_takes_none_in(own_server):
+    identity, unsent, sizes = Identity(guard="g", route="r"), [], []
+
+    def pack(sender, number):
+        sizes.append(len(unsent))
+        unsent.clear()
+        named = BreakerBatch(sender=sender, number=number, identity=identity, policy=DEFAULT_POLICY)
+        return named.but(totals=Totals(ok=sizes[-1]))
+
+    def is_held_after_one_more_count():
+        unsent.append(1)
+        sender.send_within(0)
+        return sender._next > time.monotonic() + 0.2
+
+    async with Fleet(own_server) as fleet:
+        sender = BatchSender(fleet.client, pack)
+        await until(is_held_after_one_more_count)
+        counted = sum(sizes) + len(unsent)
+        await sender.flush()
+        assert len(sizes) < 30
+        async with control_worker(fleet.client):
+            await fleet.status("g@r", totals=Totals(ok=counted))
