@@ -232,6 +232,10 @@ class BreakerState(ControlState):
         breaker = machine.heed(breaker, other.cause, other.next_probe, now)
         return state._calmed().but(breaker=breaker, last_used=now)
 
+    def group(self, alert: Alert, now: float) -> Self:
+        route_name = self.identity.name if self.keeps_outages else None
+        return self.but(grouping=self.grouping.add(alert, now, route_name))
+
     def obey(self, order: Order, now: float) -> Self:
         calm = self.calm_totals if self.breaker.probing else self.totals
         breaker = machine.obey(self.breaker, order, now)
@@ -256,7 +260,9 @@ class BreakerState(ControlState):
         state = self.but(breaker=breaker, grouping=grouping, notices=notices)
         state = state.posting(alerts)._recording()
         incident, alert = self.incident.update(state.status, now)
-        return state.but(incident=incident)._reporting(alert)
+        return state.but(incident=incident)._reporting(
+            alert, is_first=self.incident.told == "closed"
+        )
 
     def _calmed(self) -> Self:
         is_calm = self.breaker.state is State.CLOSED and not self.breaker.evidence.streak
@@ -280,7 +286,7 @@ class BreakerState(ControlState):
         outage = outage.but(ended=None if breaker.probing else breaker.since)
         return self.but(outages=(*past, outage)[-KEPT_OUTAGES:])
 
-    def _reporting(self, alert: Alert | None) -> Self:
+    def _reporting(self, alert: Alert | None, *, is_first: bool) -> Self:
         """Tell the provider what has changed, with the alert if its other routes may share that."""
         if self.upstream is None:
             return self.posting([alert] if alert else [])
@@ -294,7 +300,8 @@ class BreakerState(ControlState):
             standing = f"{outage.calls}" if outage else ""
         is_shared = member.shared_cause is not None and not member.is_shadow
         is_shared |= bool(breaker.lock and breaker.lock.by_provider)
-        is_relayed = self.is_relayed or (alert is not None and is_shared)
+        # Whoever tells of an incident's beginning tells of its end, so that the names pair.
+        is_relayed = self.is_relayed or (alert is not None and is_first and is_shared)
         own, relayed = (None, alert) if is_relayed else (alert, None)
         told = self.but(reported=standing, is_relayed=is_relayed and state is not State.CLOSED)
         if standing != self.reported or relayed is not None:

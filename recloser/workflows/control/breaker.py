@@ -38,7 +38,7 @@ class BreakerWorkflow(ControlWorkflow[BreakerState]):
     @workflow.signal(name=names.GROUP_SIGNAL, description=INTERNAL)
     def group(self, *payloads: Any) -> None:
         if alert := parsed(Alert, payloads):
-            self.write(self.state.but(grouping=self.state.grouping.add(alert, workflow.time())))
+            self.write(self.state.group(alert, workflow.time()))
 
     @workflow.signal(name=names.DIRECT_SIGNAL, description=INTERNAL)
     def follow(self, *payloads: Any) -> None:

@@ -31,6 +31,7 @@ _THROTTLING_GRACE = 60.0
 _GATHER = 5.0
 _GROUP_INTERVAL = 60.0
 _NAMED_KEYS = 20
+_MOST_ALONE = 300
 _BY_OPERATOR = ("reset", "lock_lifted")
 
 
@@ -147,24 +148,35 @@ class Grouping(Frozen):
     waiting: tuple[tuple[Alert, float], ...] = ()
     last_sent: tuple[tuple[Kind, float], ...] = ()
     seen: tuple[str, ...] = ()
+    # Marks of the incidents that were told alone, and have not ended.
+    alone: tuple[str, ...] = ()
 
     @property
     def alarm(self) -> float | None:
         return min((due for _, due in self.waiting), default=None)
 
-    def add(self, alert: Alert, now: float) -> "Grouping":
+    def add(self, alert: Alert, now: float, route_name: str | None = None) -> "Grouping":
+        """With `route_name`, which format 1 lacks, a key closes under the name that told of it."""
         if alert.id in self.seen:
             return self
-        waiting = {each.kind: (each, due) for each, due in self.waiting}
-        if alert.kind in waiting:
-            first, due = waiting[alert.kind]
+        is_alone = _mark(alert) in _alone_after(self.alone, [each for each, _ in self.waiting])
+        if route_name and alert.kind == "closed" and not is_alone:
+            alert = alert.but(name=route_name)
+
+        def slot(each: Alert) -> str:
+            is_apart = route_name and each.kind == "closed" and each.name != route_name
+            return each.id if is_apart else each.kind
+
+        waiting = {slot(each): (each, due) for each, due in self.waiting}
+        if slot(alert) in waiting:
+            first, due = waiting[slot(alert)]
             keys = (*first.keys, *alert.keys)[:_NAMED_KEYS]
-            waiting[alert.kind] = first.but(count=first.count + 1, keys=keys), due
+            waiting[slot(alert)] = first.but(count=first.count + 1, keys=keys), due
         else:
             rested = dict(self.last_sent).get(alert.kind, 0.0) + _GROUP_INTERVAL
             # Never before the alerts that came earlier, or an end would precede its beginning.
             due = max(now + _GATHER, rested, *(due for _, due in self.waiting))
-            waiting[alert.kind] = alert, due
+            waiting[slot(alert)] = alert, due
         return self.but(waiting=tuple(waiting.values()), seen=(*self.seen, alert.id)[-100:])
 
     def flush(self, route_name: str, now: float) -> tuple["Grouping", list[Alert]]:
@@ -174,7 +186,20 @@ class Grouping(Frozen):
         last_sent = dict(self.last_sent) | {alert.kind: now for alert in ready}
         rest = tuple(entry for entry in self.waiting if entry[1] > now)
         grouping = self.but(waiting=rest, last_sent=tuple(last_sent.items()))
+        grouping = grouping.but(alone=_alone_after(self.alone, ready))
         return grouping, [_grouped(alert, route_name) for alert in ready]
+
+
+def _mark(alert: Alert) -> str:
+    return alert_id(alert.name, alert.keys)
+
+
+def _alone_after(alone: tuple[str, ...], alerts: list[Alert]) -> tuple[str, ...]:
+    for alert in alerts:
+        if alert.count == 1 and alert.kind in ("opened", "locked_out", "closed"):
+            alone = tuple(mark for mark in alone if mark != _mark(alert))
+            alone += () if alert.kind == "closed" else (_mark(alert),)
+    return alone[-_MOST_ALONE:]
 
 
 def _grouped(alert: Alert, route_name: str) -> Alert:

@@ -4,12 +4,14 @@ No call reads it. It passes failures and orders on to the routes' breakers, whic
 anyway, and its own machine only sums them up.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Self
 
 from pydantic import Field
 
 from recloser.breakers.base import names
+from recloser.breakers.base.faults import Fault
 from recloser.breakers.circuit import blame, machine
 from recloser.breakers.circuit.alerts.incidents import Alert
 from recloser.breakers.circuit.machine import CLOSED, LOCKED_OUT, OPEN, Machine
@@ -46,10 +48,12 @@ class ProviderState(ControlState):
     @property
     def status(self) -> Status:
         ongoing = [each.outage for each in self.tellings if each.first.identity.key is None]
+        # A route that opens and then locks out is told of twice.
+        incidents = sorted(dict.fromkeys([*self.outages, *ongoing]), key=lambda each: each.began)
         routes = sorted(self.members.items(), key=lambda each: (each[1].state is CLOSED, each[0]))
         return Status.of(self.identity).but(
             **dict(self.summary),
-            incidents=(*self.outages, *ongoing)[::-1],
+            incidents=tuple(incidents[::-1]),
             routes={name: _condition(member) for name, member in routes},
         )
 
@@ -82,7 +86,9 @@ class ProviderState(ControlState):
             left = None if lock.until is None else max(lock.until - now, 0.001)
             order = Order(action="lock_out", duration=left, reason="its provider is locked out")
             return state._ordering(order, new)
-        return state._spreading(now)
+        # Each answers with how it stands: one that was terminated has closed without a word.
+        asked = (Directive.to(members[name]) for name in given if members[name].state is not CLOSED)
+        return state.sending(asked)._spreading(now)
 
     def hear(self, report: Report, now: float) -> Self:
         member, name = report.member, report.member.identity.name
@@ -124,27 +130,41 @@ class ProviderState(ControlState):
 
     def tick(self, now: float) -> Self:
         state = self.but(summary=self._summed_up(now), tellings=())
+        # By the alerts' ids, as two tellings may end with the same route's.
+        letters: dict[str, Letter] = {}
         for telling in self.tellings:
             left, alerts = telling.told(self.identity.name, self._company(telling.first), now)
-            state = state.sending(_for_delivery(telling.first, alert) for alert in alerts)
+            letters |= {alert.id: _for_delivery(telling.first, alert) for alert in alerts}
             if left is not None:
                 state = state.but(tellings=(*state.tellings, left))
             elif telling.first.identity.key is None:
                 state = state.but(outages=(*state.outages, telling.outage)[-KEPT_OUTAGES:])
-        return state
+        return state.sending(letters.values())
 
     def _summed_up(self, now: float) -> Machine:
-        summary = machine.tick(self.summary, now)
-        down = [
-            e for e in self.members.values() if e.identity.key is None and e.state is not CLOSED
-        ]
-        causes = [each.shared_cause for each in down if each.shared_cause]
-        cause = next((c for c in causes if blame.is_the_accounts(c) or len(causes) > 1), None)
+        summary, cause = machine.tick(self.summary, now), self._shared_cause
         if summary.state is CLOSED and cause is not None:
             return machine.move(summary, "trip", now, cause.reason, cause=cause)
-        if summary.state is OPEN and not causes:
+        if summary.state is OPEN and cause is None:
             return machine.move(summary, "recovered", now)
-        return summary
+        return summary.but(cause=cause)
+
+    @property
+    def _shared_cause(self) -> Fault | None:
+        """What stops an account, or several routes alike, or the last route of such an incident."""
+        causes = {
+            name: each.shared_cause
+            for name, each in self.members.items()
+            if each.shared_cause and each.identity.key is None and each.state is not CLOSED
+        }
+        alike = Counter(cause.reason for cause in causes.values())
+        left = {name for each in self.tellings for name in each.still_stopped_together}
+        shared = (
+            cause
+            for name, cause in causes.items()
+            if blame.is_the_accounts(cause) or alike[cause.reason] > 1 or name in left
+        )
+        return next(shared, None)
 
     def _company(self, member: Member) -> list[str]:
         """The other guards on its account."""

@@ -26,6 +26,7 @@ class Telling(Frozen):
     topic: str
     first: Member
     opening: Alert
+    # The first route's own.
     closing: Alert | None = None
     # By the names of their breakers.
     parts: dict[str, Outage] = Field(default_factory=dict)
@@ -33,10 +34,17 @@ class Telling(Frozen):
     is_told: bool = False
     # It was told in the provider's name.
     is_wide: bool = False
+    # It was told in the first route's name, whose end is yet to be.
+    owes_closing: bool = False
 
     @property
     def outage(self) -> Outage:
         return reduce(Outage.joined, self.parts.values())
+
+    @property
+    def still_stopped_together(self) -> list[str]:
+        is_shared = self.opening.kind == "opened" and len(self.parts) > 1
+        return [name for name, part in self.parts.items() if is_shared and part.ended is None]
 
     def admits(self, topic: str, member: Member, now: float) -> bool:
         is_fresh = member.is_second_hand or now < self.opening.at + RELAPSE
@@ -57,7 +65,7 @@ class Telling(Frozen):
         elif part.ended is None and report.member.state is CLOSED:
             part = part.but(ended=now)  # its workflow was terminated, and has forgotten
         is_closing = report.alert is not None and report.alert.kind == "closed"
-        closing = report.alert if is_closing else self.closing
+        closing = report.alert if is_closing and name == self.first.identity.name else self.closing
         telling = self.but(parts=self.parts | {name: part}, closing=closing)
         if self.due is None and telling.outage.ended is not None:
             return telling.but(due=now + _GATHER * self.is_wide)
@@ -67,6 +75,17 @@ class Telling(Frozen):
         self, provider: str, company: Sequence[str], now: float
     ) -> tuple["Telling | None", list[Alert]]:
         """What is due. `company` is the account's other guards. None once its end is told."""
+        left, alerts = self._due(provider, company, now)
+        if left.owes_closing and self.parts[self.first.identity.name].ended is not None:
+            left, closing = left.but(owes_closing=False), self.closing or self._forgotten(now)
+            if not self.owes_closing:  # an earlier telling may have sent it, before this opening
+                closing = closing.but(id=alert_id(closing.id, self.opening.id))
+            alerts.append(closing)
+        return None if left.due is None and self.outage.ended is not None else left, alerts
+
+    def _due(
+        self, provider: str, company: Sequence[str], now: float
+    ) -> tuple["Telling", list[Alert]]:
         if self.due is None or now < self.due:
             return self, []
         outage, telling, alerts = self.outage, self.but(due=None, is_told=True), []
@@ -76,14 +95,19 @@ class Telling(Frozen):
             telling = telling.but(is_wide=True)
             alerts.append(self._opening(provider, spared, now))
         elif not self.is_told:
+            telling = telling.but(owes_closing=True)
             alerts.append(self.opening)
-        if outage.ended is None:
-            return telling, alerts
-        if telling.is_wide:
+        if outage.ended is not None and telling.is_wide:
             back = f"Back: {_listed(outage.guards)}. It was {outage.summary}"
             text = f"{self._subject(provider)} closed. {back}."
-            return None, [*alerts, self._alert("closed", provider, outage.guards, text, now)]
-        return None, [*alerts, *filter(None, [self.closing])]
+            alerts.append(self._alert("closed", provider, outage.guards, text, now))
+        return telling, alerts
+
+    def _forgotten(self, now: float) -> Alert:
+        """For a breaker that was terminated, and so tells of no end."""
+        name = self.first.identity.name
+        text = f"{name} closed, as its workflow began anew. It was {self.parts[name].summary}."
+        return self._alert("closed", name, (), text, now)
 
     def _opening(self, provider: str, spared: Sequence[str], now: float) -> Alert:
         outage, kind = self.outage, self.opening.kind
