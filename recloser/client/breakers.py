@@ -64,7 +64,7 @@ class Breakers:
             self._client, pattern, await read_named(self._client, pattern)
         ):
             return [named] if _is_listed(named) else []
-        found, keys = await list_matching(self._client, pattern)
+        found, keys, _ = await list_matching(self._client, pattern)
         if len(found) <= _READ_AFRESH:
             statuses = await bounded(read_status(self._client, name) for name in found)
         else:
@@ -114,7 +114,10 @@ class Breakers:
         reason: str = "",
         operator: str = "",
     ) -> list[Effect]:
-        """A breaker that has not been used yet can be locked out by its full name."""
+        """A breaker that has not been used yet can be locked out by its full name.
+
+        A glob over all keys of a route locks out the route, so that it holds for later keys.
+        """
         fields: dict[str, Any] = {"reason": reason, "operator": operator}
         if duration is not None:
             fields["duration"] = seconds(duration, "duration", positive=True)

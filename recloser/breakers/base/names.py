@@ -148,10 +148,15 @@ def name_of(workflow_id: str) -> str:
     return name if kind.endswith("breaker") else breaker_name(name, GATE_ROUTE)
 
 
+def split_key(pattern: str) -> list[str]:
+    """What comes before the key, and the key if there is one."""
+    # After a colon it begins a model's alias, as on OpenRouter.
+    return re.split("(?<!:)~", pattern, maxsplit=1)
+
+
 def as_keyed(pattern: str) -> str:
     """A name or pattern with its key encoded, whether or not it was typed so."""
-    # After a colon it begins a model's alias, as on OpenRouter.
-    name, *key = re.split("(?<!:)~", pattern, maxsplit=1)
+    name, *key = split_key(pattern)
     return "~".join([name, *(quote(e, safe="%*?[]!", errors="surrogatepass") for e in key)])
 
 

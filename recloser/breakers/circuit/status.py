@@ -228,6 +228,11 @@ class Status(Frozen):
         return self.instead.replace(f"{STALE_ANSWER}, else ", others)
 
     @property
+    def later_routes(self) -> list[str]:
+        """Those that `instead` names. A cover calls them models."""
+        return re.findall(r"(?:route|model) (.+?), else ", self.instead)
+
+    @property
     def condition(self) -> str:
         """The state, unless that would say "closed" of a guard in an outage."""
         is_hidden = self.falling_back is not None and self.state is State.CLOSED
