@@ -270,7 +270,7 @@ class BreakerLink:
             worker=self.breaker.worker,
             peers=self._others(now) if fault and self.breaker.enforces else 0,
             argument=None if argument is None else mark(salt, argument),
-            caller="" if argument is None else key or mark(salt, caller.encode()),
+            caller="" if argument is None else mark(salt, caller.encode()),
         )
         self.poller.refresh(2.0)  # others may have failed during a long attempt
         is_held = fault is None and not repeat and self.reporter.counted_by_route()

@@ -185,15 +185,15 @@ class LocalBreaker(Frozen):
 
 def divided(sample: Sample, key: str, route: LocalBreaker, now: float) -> tuple[Sample, Sample]:
     """A keyed attempt, as the breaker of its key and that of its whole route should see it."""
-    fault, for_route = sample.fault, sample.but(key=key)
+    # To the route, all of a key's workflows are one caller.
+    fault, for_route = sample.fault, sample.but(key=key, caller=sample.caller and key)
     if fault is None:
         return sample, for_route
     uncounted = sample.but(fault=fault.but(outcome=Outcome.REFUSED), argument=None)
     if sample.argument is None and not blame.concerns_all_keys(fault):
         return sample, uncounted
-    is_the_callers = sample.argument is not None and route.local.suspicion.trusts_route(now)
     informed = route.recording(for_route, now).local
-    if is_the_callers or machine.is_the_workers_own(informed, sample, now):
+    if machine.is_the_workers_own(informed, sample, now):
         return uncounted, for_route
     if blame.may_be_the_workers(fault):
         return sample.but(worker=None, peers=0), for_route  # which workers ail is for the route

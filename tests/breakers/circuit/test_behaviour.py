@@ -50,7 +50,10 @@ class Route:
     def attempt(self, reason=None, worker="a", key=None, argument=None, caller="", seconds=0.01):
         self.now += seconds
         fault = reason and Fault.of(reason)
-        is_weak = fault and (blame.may_be_the_callers(fault) or reason == "noop")
+        # An activity's are doubtful once it has worked for the key.
+        has_worked = self.state(key).breaker.evidence.last_success > 0 and argument is not None
+        doubtful = ("noop", "unclassified", "null_output") if has_worked else ("noop",)
+        is_weak = fault and (blame.may_be_the_callers(fault) or reason in doubtful)
         sample = Sample(
             generation=0,
             at=self.now,
@@ -58,7 +61,7 @@ class Route:
             worker=worker,
             peers=len(self.workers) - 1,
             argument=str(argument) if is_weak else None,
-            caller=key or str(caller),
+            caller=f"workflow {caller}",
         )
         if key is not None:
             sample, for_route = divided(sample, key, self.seen(worker), self.now)
@@ -187,9 +190,36 @@ def test_a_route_that_worked_opens_when_several_callers_fail_alike():
     assert route.wasted(attempts) == 10
 
 
-def test_one_bad_request_repeated_never_opens_it():
-    attempts = ({"reason": "bad_request", "argument": 1, "caller": n} for n in range(200))
-    assert Route().wasted(attempts) == 200
+@pytest.mark.parametrize("key", [None, "t"])
+def test_one_bad_request_repeated_never_opens_it(key):
+    failure = {"reason": "bad_request", "argument": 1, "key": key, "seconds": 1}
+    assert Route().wasted(failure | {"caller": n} for n in range(200)) == 200
+
+
+@pytest.mark.parametrize("reason", ["bad_request", "noop", "unclassified", "null_output"])
+def test_a_key_whose_calls_all_fail_opens_its_own_breaker_though_others_succeed(reason):
+    route, wasted = Route(), 0
+    route.attempt(key="broken")
+    for n in range(100):
+        failure = {"reason": reason, "key": "broken", "argument": n, "caller": n, "seconds": 0.03}
+        wasted += route.wasted([failure])
+        assert route.wasted([{"key": "sound"}, {"key": None}]) == 2
+    assert wasted == 10
+    route.now += 5
+    assert route.wasted([failure] * 5) == 1
+    assert [alert.kind for alert in route.state("broken").outbox.alerts] == ["opened"]
+    route.now += 10
+    assert (route.wasted([{"key": "broken"}] * 5), route.alerts) == (5, [])
+
+
+def test_one_workflow_stops_its_key_only_a_minute_after_the_keys_last_success():
+    route = Route()
+    route.attempt(key="t")
+    attempts = [{"reason": "unclassified", "key": "t", "argument": n} for n in range(40)]
+    assert route.wasted(attempts[:20]) == 20
+    route.now += 60
+    route.attempt(key="sound")
+    assert route.wasted(attempts[20:]) == 1
 
 
 def test_searches_that_often_find_nothing_need_a_longer_run():
