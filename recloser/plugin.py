@@ -195,7 +195,7 @@ class RecloserPlugin(SimplePlugin):
             config["no_remote_activities"] = True
         config["activities"] = [
             *activities,
-            *LocalActivities(relay).activities,
+            *LocalActivities(relay, bool(self._covers.all)).activities,
             *ForeignActivities(relay).activities,
         ]
 

@@ -5,14 +5,25 @@ import importlib
 import json
 
 import pytest
+from temporalio import workflow
 from temporalio.client import WorkflowFailureError
 from temporalio.worker import Replayer, Worker
 
-from recloser import BreakerPolicy, Breakers, Budget, Cover, Limit, RecloserPlugin
+from recloser import BreakerPolicy, Breakers, Budget, Cover, Limit, RecloserPlugin, Task
 from recloser.testing import answer, error
 from tests.fleet import event_types, unique
 
 PRICE = 100, 100  # a cent for a hundred tokens
+
+
+@workflow.defn(sandboxed=False)
+class InTask:
+    @workflow.run
+    async def run(self, app: str, usd: float, is_in_child: bool, args: list) -> str:
+        async with Task(Budget(usd=usd)):
+            if is_in_child:
+                return await workflow.execute_child_workflow("Support", args=args)
+            return await importlib.import_module(app).Support().run(*args)
 
 
 class Case:
@@ -27,14 +38,13 @@ class Case:
         covers = [Cover.agents(fallbacks=names[1:] if fallback else [], **cover)]
         return RecloserPlugin(covers=covers, **options)
 
-    async def run(self, recloser, *, is_streamed=False):
+    async def run(self, recloser, *, is_streamed=False, task=None):
         plugins, queue = [self.app.plugin(), *filter(None, [recloser])], unique()
         client = await self.server.connect(plugins=plugins)
         args = [self.app.named(self.first), is_streamed]
-        async with Worker(client, task_queue=queue, workflows=[self.app.Support]):
-            self.handle = await client.start_workflow(
-                "Support", args=args, id=queue, task_queue=queue
-            )
+        async with Worker(client, task_queue=queue, workflows=[self.app.Support, InTask]):
+            name, args = ("InTask", [self.app.__name__, *task, args]) if task else ("Support", args)
+            self.handle = await client.start_workflow(name, args=args, id=queue, task_queue=queue)
             with contextlib.suppress(WorkflowFailureError):
                 await self.handle.result()
             self.calls = (await Breakers(client).explain(queue)).calls
@@ -105,16 +115,25 @@ async def test_temporal_still_retries_a_passing_outage_of_every_model(case, outa
     )
 
 
-@pytest.mark.parametrize("bound", ["per_workflow", "limits"])
+@pytest.mark.parametrize("bound", ["per_workflow", "limits", "task"])
 async def test_an_agent_that_never_stops_is_held_to_the_money(case, bound):
     case.provider.script(
         case.first, answer(tool_calls=[("find_order", {"order": 1})], usage=(900, 50))
     )
     options = {"per_workflow": Budget(usd=0.45), "limits": [Limit(unique(), usd=0.45, per="month")]}
-    await case.run(case.recloser(fallback=False, **{bound: options[bound]}))
-    assert case.reasons[-1] == {"per_workflow": "over_budget", "limits": "over_limit"}[bound]
+    if bound == "task":
+        await case.run(case.recloser(fallback=False), task=(0.45, False))
+    else:
+        await case.run(case.recloser(fallback=False, **{bound: options[bound]}))
+    assert case.reasons[-1] == ("over_limit" if bound == "limits" else "over_budget")
     assert 2 <= len(case.asked) <= 4  # at $0.095 each, and with room for the longest answer
     assert all(request.body["max_output_tokens"] for request in case.asked)
+
+
+async def test_an_agent_in_a_child_cannot_escape_a_dollar_budget(case):
+    failure = await case.run(case.recloser(), task=(1, True))
+    assert "shared=True" in failure.message
+    assert not case.asked
 
 
 async def test_a_dollar_budget_names_the_price_that_it_lacks(case):

@@ -149,6 +149,10 @@ class Driver:
                     return Answer(fault=covered.LOST)  # so that its breaker hears of it
                 raise
 
+        # Temporal's own count of tries tells of a try's first attempt, and of no other.
+        if (self._has_run or call.parking) and link.refusal() is None:
+            report = self._report(call).but(running=request.route)
+            await self.this_try.insist(report, self.runtime.links.client)
         output, was_failing = await attempt.admit(), link.breaker.is_shaky
         if not isinstance(output, AttemptOutput):
             self._dearest = dearer(request.reserved, self._dearest)
@@ -192,7 +196,8 @@ class Driver:
             self._leave(call)
             raise error
         info, policy = failure.application_failure_info, self.this_try.info().retry_policy
-        info.non_retryable |= hope is None
+        wait = info.next_retry_delay.ToTimedelta().total_seconds() or self.this_try.backoff
+        info.non_retryable |= hope is None or covered.is_too_late(self._share, time.time() + wait)
         never_retried = policy.non_retryable_error_types if policy else None
         if info.non_retryable or self.this_try.is_last or info.type in (never_retried or ()):
             self._counted(call, report)

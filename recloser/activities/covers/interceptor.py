@@ -23,9 +23,10 @@ from recloser.activities.models.pricing.listings import find_listing
 from recloser.breakers.base import names
 from recloser.breakers.base.budget import Budget
 from recloser.breakers.base.hints import described
+from recloser.breakers.limits.sharing import Inheritance
 from recloser.breakers.spec.covers import Cover, Covers, fallbacks_of
 from recloser.temporal.covered import Carriage, share_in
-from recloser.temporal.wire import misuse
+from recloser.temporal.wire import inheritance_in, misuse
 
 # Temporal's own time-out comes first. Ours then tells the breaker.
 _GRACE_SECONDS = 1.0
@@ -78,7 +79,7 @@ class CoverInterceptor(ActivityInboundInterceptor):
         if found is None:
             return await self.next.execute_activity(input)
         runtime, routes, args, loop = found
-        _check_prices(runtime, routes, held)
+        _check_budgets(runtime, routes, held, inheritance_in(input.headers))
         by_name = {route.plan.name: route for route in routes}
         execute, carriage = self.next.execute_activity, await self._covering.carriage()
         driver = Driver(runtime, by_name, input, args, execute, self._try, held, loop, carriage)
@@ -125,10 +126,13 @@ def _least(*budgets: Budget) -> Budget:
     )
 
 
-def _check_prices(
-    runtime: CoverRuntime, routes: list[CoveredRoute], held: HeldShare | None
+def _check_budgets(
+    runtime: CoverRuntime, routes: list[CoveredRoute], held: HeldShare | None, family: Inheritance
 ) -> None:
-    budgets = [runtime.cover.budget, *([held.share.ledger.budget] if held else ())]
+    if problem := family.problem(runtime.plan.but(routes=tuple(each.plan for each in routes))):
+        raise misuse(problem)
+    budgets = [runtime.cover.budget, *(pool.budget for pool in family.pools)]
+    budgets += [ledger.budget for ledger in held.share.ledgers] if held else []
     unpriced = [each.plan.name for each in routes if each.plan.is_model and not each.plan.price]
     if unpriced and any(budget.usd is not None for budget in budgets):
         raise misuse(

@@ -1,4 +1,4 @@
-"""A covered call's share of its workflow's budget, as the worker holds it."""
+"""A covered call's share of its workflow's budgets, as the worker holds it."""
 
 from datetime import timedelta
 
@@ -7,7 +7,7 @@ from temporalio.service import RPCError
 
 from recloser.activities.covers.trying import Try
 from recloser.breakers.base import names
-from recloser.breakers.base.budget import Budget, Cost, Reservation, Spent
+from recloser.breakers.base.budget import Cost, Reservation, Spent
 from recloser.breakers.call.shares import Claim, Share
 
 _PATIENCE = timedelta(seconds=10)
@@ -22,7 +22,7 @@ class HeldShare:
         self._claimed: Spent | None = None
         self._wait = _FIRST_WAIT
         # An earlier try may have given back the share that the header names.
-        self._is_stale = info.attempt > 1
+        self._is_stale = info.attempt > 1 and bool(share.held)
 
     def pays_for(self, spent: Spent, reservation: Reservation) -> bool:
         return not self._is_stale and self.share.pays_for(spent, reservation)
@@ -45,8 +45,7 @@ class HeldShare:
             pass  # the next round asks again
         except WorkflowQueryFailedError as error:
             if names.SHARE_QUERY in error.message:  # the workflow's workers keep no budget now
-                unbounded = self.share.ledger.but(budget=Budget())
-                self.share, self._is_stale = self.share.but(ledger=unbounded), False
+                self.share, self._is_stale = Share(call=self.share.call, held={}), False
         return True
 
     async def tell(self, spent: Spent, dearest: Cost | None) -> None:

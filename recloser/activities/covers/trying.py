@@ -2,16 +2,23 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from temporalio import activity
+from temporalio.client import AsyncActivityCancelledError, Client
+from temporalio.common import RetryPolicy
+from temporalio.converter import ActivitySerializationContext
+from temporalio.service import RPCError
 from temporalio.worker import ActivityOutboundInterceptor
 
 from recloser.breakers.call.covered import Report
 from recloser.temporal.covered import as_detail, report_of
 
 _BEAT_SECONDS = 1.0
+_PATIENCE = timedelta(seconds=2)
 _MOST_LOCAL = 1000
 # A local activity has no heartbeat, but its retries stay on this worker.
 _local: dict[str, Report] = {}
@@ -48,6 +55,25 @@ class Try(ActivityOutboundInterceptor):
             del _local[next(iter(_local))]
         return None
 
+    async def insist(self, report: Report, client: Client) -> None:
+        """Leave a report now. The SDK holds a heartbeat back, and it would die with the worker."""
+        self.leave(report)
+        if (info := self._info).is_local:
+            return
+        context = ActivitySerializationContext(
+            namespace=info.namespace,
+            workflow_id=info.workflow_id,
+            workflow_type=info.workflow_type,
+            activity_type=info.activity_type,
+            activity_id=info.activity_id,
+            activity_task_queue=info.task_queue,
+            is_local=False,
+        )
+        handle = client.get_async_activity_handle(task_token=info.task_token).with_context(context)
+        # The SDK's own heartbeat still follows, and brings the activity any cancellation.
+        with suppress(RPCError, AsyncActivityCancelledError):
+            await handle.heartbeat(*self._details, as_detail(report), rpc_timeout=_PATIENCE)
+
     @property
     def lost(self) -> int:
         """How many earlier tries ended with no word: they timed out, or their worker died."""
@@ -59,6 +85,14 @@ class Try(ActivityOutboundInterceptor):
     def is_last(self) -> bool:
         policy = self._info.retry_policy
         return policy is not None and 0 < policy.maximum_attempts <= self._info.attempt
+
+    @property
+    def backoff(self) -> float:
+        """How long Temporal will wait after this try, unless its error names a delay."""
+        policy = self._info.retry_policy or RetryPolicy()
+        first, longest = policy.initial_interval.total_seconds(), policy.maximum_interval
+        wait = first * policy.backoff_coefficient ** min(self._info.attempt - 1, 50)
+        return min(wait, longest.total_seconds() if longest else 100 * first)
 
     @property
     def seconds(self) -> float:

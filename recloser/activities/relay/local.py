@@ -18,8 +18,8 @@ from recloser.temporal.wire import AttemptOutput, misuse
 
 
 class LocalActivities:
-    def __init__(self, relay: Relay) -> None:
-        self._relay = relay
+    def __init__(self, relay: Relay, has_covers: bool) -> None:
+        self._relay, self._has_covers = relay, has_covers
 
     @property
     def activities(self) -> list[Callable[..., Any]]:
@@ -40,7 +40,7 @@ class LocalActivities:
         routes = tuple(route.current_plan() for route in runtime.routes.values())
         plan = runtime.plan.but(routes=routes, indexed=links.indexed, stopped=tuple(stopped))
         plan = plan.but(lists_fallbacks=links.lists_fallbacks, dearest=runtime.dearest)
-        return {names.FORMAT_2: plan.to_wire()}
+        return {names.FORMAT_2: plan.but(sees_covers=self._has_covers).to_wire()}
 
     @activity.defn(name=names.CONSULT_ACTIVITY)
     async def consult(self, guard: Any, key: str | None, hurried: bool, *args: Any) -> RawValue:

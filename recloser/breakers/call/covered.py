@@ -86,7 +86,7 @@ def event_of(call: Call, news: News, share: Share | None, loop: str | None, now:
         spent = spent.plus(news.result.cost)
     teaches = not call.ended and call.is_unbounded
     dearest = {call.priced_as: share.dearest} if teaches and share.dearest else {}
-    return Event(news, now, (share.ledger_after(spent),), dearest, loop=loop)
+    return Event(news, now, share.ledgers_after(spent), dearest, loop=loop)
 
 
 def is_temporals_turn(call: Call, has_run: bool, seconds_left: float) -> bool:
@@ -152,6 +152,11 @@ def hopeful_route(
         if is_affordable and route.name not in broken and _may_pass(last.get(route.name), route):
             return route.name
     return None
+
+
+def is_too_late(share: Share | None, retry_at: float) -> bool:
+    """Whether waiting for Temporal's next try would take the workflow past a deadline."""
+    return share is not None and recovery.time_left(share.ledgers, retry_at) <= 0
 
 
 def _will_recur(cause: Fault) -> bool:

@@ -127,6 +127,8 @@ class Plan(Frozen):
     # Whether the search attributes are registered; setting one that is not wedges a workflow.
     indexed: bool = False
     lists_fallbacks: bool = False
+    # Whether covered calls take room in its tasks. A cover may be added under a running workflow.
+    sees_covers: bool = Field(default=False, exclude_if=not_)
     largest_payload: int | None = None
     # The dearest recent attempts that had no bound, or passed it, by `AttemptRequest.priced_as`.
     dearest: dict[str, Cost] = Field(default_factory=dict)

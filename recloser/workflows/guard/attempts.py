@@ -21,6 +21,7 @@ from recloser.breakers.spec.guard import GuardSpec
 from recloser.temporal.wire import AttemptOutput, is_unknown_there, taken_apart
 from recloser.workflows.run.asking import ask_for_output, raise_if_fatal
 from recloser.workflows.run.run import REQUEST, Run
+from recloser.workflows.run.scope import outside_tasks
 from recloser.workflows.run.throttle import SENT_BYTES, Throttle
 
 _ONCE = RetryPolicy(maximum_attempts=1)
@@ -109,10 +110,11 @@ async def _foreign(
     began, failure = workflow.time(), None
     outcome = ForeignOutcome(admission=admitted.value(workflow.payload_converter(), Any), seconds=0)
     value: Any = None
+    seconds = share_of(request.allowance, route.timeout, request.later)
+    with outside_tasks():  # the guard has reserved for it, so a cover must not
+        handle = _start(spec, route, request, args, seconds)
     try:
-        value = await _start(
-            spec, route, request, args, share_of(request.allowance, route.timeout, request.later)
-        )
+        value = await handle
     except ActivityError as error:
         raise_if_fatal(failure := error)
         outcome, value = _how_it_failed(outcome, error, request)

@@ -58,7 +58,7 @@ async def answer_call(
     run.family.check(plan, scope)
     if plan.park is not None:
         run.parked_calls.open()
-    call = Call.begin(plan, run.new_id(), key, workflow.time(), scope.ledgers)
+    call = Call.begin(plan, run.new_id(), key, workflow.time(), scope.ledgers(plan))
     read_answer = scope.tasks[0].read(spec.name, args[0] if args else None) if scope.tasks else None
     nudge = scope.take_nudge() if any(route.is_model for route in plan.routes) else None
     driving = _Driver(spec, args, run, scope, nudge).drive(call.but(topic=topic))
@@ -71,8 +71,7 @@ async def answer_call(
 def _check(plan: Plan, args: Sequence[Any], scope: Scope) -> None:
     if len(args) != 1 and any(route.is_model for route in plan.routes):
         raise misuse(f"guard {plan.guard!r}: a model takes one argument, not {len(args)}")
-    has_dollar_budget = any(each.budget.usd is not None for each in scope.ledgers)
-    if has_dollar_budget and (problem := plan.unknown_price):
+    if scope.limits_dollars and (problem := plan.unknown_price):
         raise misuse(problem)
 
 
@@ -95,7 +94,7 @@ class _Driver:
         with Waiting(self._spec, self._run) as waiting:
             while True:
                 self._join_a_new_task(call)
-                call, command = step(call, self._event(news))
+                call, command = step(call, self._event(call, news))
                 match command:
                     case Sleep(seconds):
                         summary = markdown(f"{call.plan.guard}: wait to retry {call.route.name}")
@@ -121,9 +120,9 @@ class _Driver:
         ending = Ending(self._spec, self._args, self._run, self._scope, call)
         return await ending.result(command, self._outputs, self._error)
 
-    def _event(self, news: News) -> Event:
+    def _event(self, call: Call, news: News) -> Event:
         run, scope = self._run, self._scope
-        ledgers = *scope.ledgers, *run.family.clocks
+        ledgers = *scope.ledgers(call.plan), *run.family.clocks
         return Event(
             news, workflow.time(), ledgers, run.dearest, run.family.terms(scope), scope.stopped
         )
@@ -175,7 +174,7 @@ class _Driver:
 
     async def _await_room(self, call: Call, seconds: float) -> Fitted:
         def may_go() -> bool:
-            return not must_wait_for_room(call, self._event(None))
+            return not must_wait_for_room(call, self._event(call, None))
 
         if call.plan.rules > 1:
             await self._scope.tasks[0].line.wait(may_go, seconds)
@@ -202,6 +201,7 @@ class _Driver:
             if is_live() and self._join_a_new_task(call):
                 self._scope.reserve(reservation)
             self._scope.settle(reservation, cost)
+            run.shares.grant()
             if cost is not None and is_live():
                 run.family.spent(cost, self._scope)
         return output

@@ -1,7 +1,7 @@
-"""A workflow's side of its covered calls: their shares of its budget, and their receipts.
+"""A workflow's side of its covered calls: their shares of its budgets, and their receipts.
 
-Nothing here issues a command, so a history replays with covers and without them. The exception
-is a child of a shared task, which tells the task's owner what it has spent.
+Nothing here issues a command, but for a child of a shared task, which tells the task's owner what
+it has spent. A task's guards make room for covered calls only if their recorded plans say so.
 """
 
 import asyncio
@@ -34,7 +34,7 @@ from temporalio.worker import (
 from recloser.breakers.base import names
 from recloser.breakers.base.budget import Budget, Ledger
 from recloser.breakers.call.covered import Report
-from recloser.breakers.call.shares import Claim, Shares
+from recloser.breakers.call.shares import Account, Claim, Shares
 from recloser.breakers.spec.covers import Covers
 from recloser.temporal.covered import payloads_of, report_in, share_header
 from recloser.temporal.wire import json_payload
@@ -46,7 +46,6 @@ Start = TypeVar("Start", StartActivityInput, StartLocalActivityInput)
 
 # Strands puts a failed call in this. Temporal takes it for a bug, and retries the task for ever.
 _WRAPPER = "EventLoopException"
-_OUTSIDE_THE_TASK = "A Task does not bound covered calls; pass RecloserPlugin(per_workflow=)"
 
 
 class CoveredCalls(WorkflowInboundInterceptor):
@@ -89,23 +88,17 @@ class _Outbound(WorkflowOutboundInterceptor):
     ) -> None:
         super().__init__(next)
         self._covers, self._budget = covers, budget
-        self._has_warned = False
 
     @cached_property
-    def _shares(self) -> Shares | None:
-        """Made at its first use, which may be in a handler that runs before the workflow does."""
+    def _own(self) -> tuple[Account, ...]:
+        """The workflow's own budget. A handler may need it before the workflow has run."""
         if self._budget is None:
-            return None
+            return ()
         info = workflow.info()
         ledger = Ledger(budget=self._budget, began=info.start_time.timestamp())
         if (header := info.headers.get(names.COVERED)) is not None:
             ledger = Ledger.model_validate_json(header.data).but(budget=self._budget)
-        shares = Shares(ledger)
-        workflow.set_query_handler(names.SHARE_QUERY, lambda call: shares.of(call).to_wire())
-        workflow.set_signal_handler(
-            names.CLAIM_SIGNAL, lambda claim: shares.claim(Claim.model_validate(claim))
-        )
-        return shares
+        return (Account(ledger),)
 
     def start_activity(self, input: StartActivityInput) -> workflow.ActivityHandle[Any]:
         return self._start(input, self.next.start_activity)
@@ -114,8 +107,8 @@ class _Outbound(WorkflowOutboundInterceptor):
         return self._start(input, self.next.start_local_activity)
 
     def continue_as_new(self, input: ContinueAsNewInput) -> NoReturn:
-        if self._shares is not None:
-            ledger = json_payload(self._shares.ledger.model_dump_json())
+        for account in self._own:
+            ledger = json_payload(account.spent_without(None).model_dump_json())
             input.headers = {**input.headers, names.COVERED: ledger}
         self.next.continue_as_new(input)
 
@@ -126,10 +119,7 @@ class _Outbound(WorkflowOutboundInterceptor):
         is_model = self._covers.may_be_a_model_call(input.activity)
         if REQUEST.get() is not None or not (is_model or self._covers.of_activity(input.activity)):
             return start(input)
-        if self._budget is None and not self._has_warned and _bounds_cost(Scope.current()):
-            self._has_warned = True
-            workflow.logger.warning(_OUTSIDE_THE_TASK)
-        call = _CoveredCall(input, self._shares, is_model)
+        call = _CoveredCall(input, self._own, is_model)
         handle = start(input)
         handle.add_done_callback(call.ended)
         return handle
@@ -139,18 +129,25 @@ class _CoveredCall:
     def __init__(
         self,
         input: StartActivityInput | StartLocalActivityInput,
-        shares: Shares | None,
+        own: tuple[Account, ...],
         is_model: bool,
     ) -> None:
-        self._shares, self._is_model = shares, is_model
-        run = Run.current("A cover")
-        self._log, self._family = run.call_log, run.family
-        input.headers = {**input.headers, **run.family.for_covered_call()}
-        self._converter, self._returns = _converter_for(input), input.ret_type
+        run = self._run = Run.current("A cover")
+        self._is_model, self._converter = is_model, _converter_for(input)
+        self._returns = input.ret_type
         self._report: Report | None = None
         input.ret_type = type("CoveredResult", (_Result,), {"read": self._read})
-        if shares is not None:
-            self._share = shares.begin(input.activity)
+
+        scope = run.handlers.joined if run.handlers.is_adrift() else Scope.current()
+        # A handler's call cannot wait for `run` to open its task.
+        self._is_early = run.handlers.is_adrift() and not scope.tasks
+        run.handlers.unbudgeted += self._is_early
+        self._scope, budgets = scope, (*scope.accounts, *own)
+        input.headers = {**input.headers, **run.family.for_covered_call(scope, bool(budgets))}
+        accounts = (*budgets, *map(Account, run.family.clocks))
+        self._share = run.shares.begin(input.activity, accounts)
+        if accounts:
+            _answer_workers(run.shares)
             input.headers = {**input.headers, **share_header(self._share)}
 
     def _read(self, payload: Payload) -> Any:
@@ -165,18 +162,20 @@ class _CoveredCall:
         report = self._report
         if failure := getattr(error, "failure", None):
             report = report_in(payloads_of(failure))
+        run, shares, call = self._run, self._run.shares, self._share.call
+        late = run.handlers.joined if self._is_early else Scope()
         if report is not None and report.record.receipts:
-            self._log.covered(report.record)
+            run.call_log.covered(report.record)
         if report is not None:
-            self._family.spent(report.record.spent, Scope.current(), report.record.spent.attempts)
-        if self._shares is None:
-            return
-        claimed = self._shares.claimed(self._share.call)
-        spent, dearest = (report.record.spent, report.dearest) if report else claimed
+            spent = report.record.spent
+            run.family.spent(spent, late if late.tasks else self._scope, spent.attempts)
+        spent, dearest = (report.record.spent, report.dearest) if report else shares.claimed(call)
         cause = error.cause if isinstance(error, ActivityError) else error
         if error is not None and not isinstance(cause, ApplicationError):
-            spent = self._shares.unreported(self._share.call, spent, dearest, self._is_model)
-        self._shares.end(self._share.call, spent, dearest)
+            spent = shares.unreported(call, spent, dearest, self._is_model)
+        for account in late.accounts:
+            account.charge(spent)
+        shares.end(call, spent, dearest)
 
 
 class _Reader(TransferTypeConverter[Any, RawValue]):
@@ -196,8 +195,12 @@ class _Result:
     read: ClassVar[Callable[[Payload], Any]]
 
 
-def _bounds_cost(scope: Scope) -> bool:
-    return any((each.budget.usd, each.budget.tokens) != (None, None) for each in scope.ledgers)
+def _answer_workers(shares: Shares) -> None:
+    if workflow.get_query_handler(names.SHARE_QUERY) is None:
+        workflow.set_query_handler(names.SHARE_QUERY, lambda call: shares.of(call).to_wire())
+        workflow.set_signal_handler(
+            names.CLAIM_SIGNAL, lambda claim: shares.claim(Claim.model_validate(claim))
+        )
 
 
 def _converter_for(input: StartActivityInput | StartLocalActivityInput) -> PayloadConverter:

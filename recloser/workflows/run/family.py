@@ -82,12 +82,13 @@ class Family:
 
     def for_child(self, scope: Scope) -> Mapping[str, Payload]:
         escapes = self.inherited.escapes
-        if nearest := next((t for t in scope.tasks if t.ledger.budget.usd is not None), None):
+        if nearest := next((t for t in scope.tasks if Scope((t,)).limits_dollars), None):
             escapes = None if nearest.pool else workflow.info().workflow_id
         return _header(Inheritance(pools=self._pools(scope), escapes=escapes))
 
-    def for_covered_call(self) -> Mapping[str, Payload]:
-        return _header(Inheritance(pools=self.inherited.pools))
+    def for_covered_call(self, scope: Scope, has_budget: bool) -> Mapping[str, Payload]:
+        escapes = None if has_budget else self.inherited.escapes
+        return _header(Inheritance(pools=self._pools(scope), escapes=escapes))
 
     def watch(self, child: workflow.ChildWorkflowHandle[Any, Any], scope: Scope) -> None:
         """Every child with the plugin signals before it ends."""
@@ -103,7 +104,7 @@ class Family:
 
     def spent(self, cost: Cost, scope: Scope, attempts: int = 1) -> None:
         parent = self.inherited.escapes
-        is_loose = parent and cost.usd and all(each.budget.usd is None for each in scope.ledgers)
+        is_loose = parent and cost.usd and not scope.limits_dollars
         if is_loose and not self._has_warned:
             self._has_warned = True
             problem = "This workflow spends outside the dollar budget of %s; see Task(shared=True)"
@@ -146,8 +147,9 @@ class Family:
             news = ChildSpending.model_validate(payloads[0])
             self._heard.add(news.workflow_id)
             for task in dict.fromkeys(t for id in news.pools for t in self._owned.get(id, ())):
-                spent = task.ledger.spent.plus(news.spent, news.spent.attempts)
-                task.ledger = task.ledger.but(spent=spent)
+                ledger = task.account.ledger
+                spent = ledger.spent.plus(news.spent, news.spent.attempts)
+                task.account.ledger = ledger.but(spent=spent)
 
 
 class FamilyInterceptor(WorkflowOutboundInterceptor):

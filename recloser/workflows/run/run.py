@@ -24,6 +24,7 @@ from recloser.breakers.base import names
 from recloser.breakers.base.budget import Cost
 from recloser.breakers.call.plan import AttemptRequest
 from recloser.breakers.call.receipts import Result
+from recloser.breakers.call.shares import Shares
 from recloser.breakers.conversation.recipes import Recipe
 from recloser.breakers.spec.guard import GuardSpec
 from recloser.temporal.events import WorkflowEvent
@@ -68,6 +69,7 @@ class Run:
         self.dearest: dict[str, Cost] = {}
         self.recipes: tuple[Recipe, ...] = ()
         self.tasks: list[EnclosingTask] = []
+        self.shares = Shares()
         self.handlers = Handlers()
         self.family = Family()
         self._events = 0

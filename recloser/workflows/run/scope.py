@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from recloser.breakers.base.budget import Cost, Ledger, Reservation
-from recloser.breakers.call.plan import RoutePlan
+from recloser.breakers.call.plan import Plan, RoutePlan
+from recloser.breakers.call.shares import Account
 from recloser.breakers.call.state import Fitted
 from recloser.breakers.conversation.compression import answer_tokens
 from recloser.breakers.conversation.context import ends_clipped, is_conversation, was_cut
@@ -17,7 +18,7 @@ from recloser.workflows.run.line import WaitingLine
 
 
 class EnclosingTask(Protocol):
-    ledger: Ledger
+    account: Account
     line: WaitingLine
 
     @property
@@ -54,8 +55,15 @@ class Scope:
         return scope() if callable(scope) else scope
 
     @property
-    def ledgers(self) -> tuple[Ledger, ...]:
-        return tuple(task.ledger for task in self.tasks)
+    def accounts(self) -> tuple[Account, ...]:
+        return tuple(task.account for task in self.tasks)
+
+    @property
+    def limits_dollars(self) -> bool:
+        return any(account.ledger.budget.usd is not None for account in self.accounts)
+
+    def ledgers(self, plan: Plan) -> tuple[Ledger, ...]:
+        return tuple(each.whole if plan.sees_covers else each.ledger for each in self.accounts)
 
     @property
     def stopped(self) -> str | None:
@@ -70,12 +78,12 @@ class Scope:
         return next(filter(None, [task.take_nudge() for task in self.tasks]), None)
 
     def reserve(self, reservation: Reservation) -> None:
-        for task in self.tasks:
-            task.ledger = task.ledger.reserve(reservation)
+        for account in self.accounts:
+            account.ledger = account.ledger.reserve(reservation)
 
     def settle(self, reservation: Reservation, cost: Cost | None) -> None:
-        for task in self.tasks:
-            task.ledger = task.ledger.settle(reservation, cost)
+        for account in self.accounts:
+            account.ledger = account.ledger.settle(reservation, cost)
 
     def called(self, call: CallRecord, role: str | None, value: Any) -> None:
         if self.tasks:

@@ -98,7 +98,7 @@ class LoopWatch:
 
     @property
     def _mileage(self) -> Mileage:
-        spent = self._tracker.root.ledger.spent
+        spent = self._tracker.root.account.ledger.spent
         return Mileage(workflow.time(), spent.usd, spent.tokens, spent.attempts)
 
     def _saw(self, sightings: Sequence[Sighting]) -> None:

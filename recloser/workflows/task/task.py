@@ -29,7 +29,7 @@ from recloser.workflows.task.tracker import TaskState, TaskTracker
 
 
 class Task:
-    """`async with Task(budget) as task`: every guarded call inside draws on the budget.
+    """`async with Task(budget) as task`: every guarded or covered call inside draws on it.
 
     `requires` names the guards or steps that the task must keep using. `summarize` is a guard
     from text to text, which compresses a conversation's older turns when the context runs short.
@@ -117,7 +117,7 @@ class Task:
 
     @property
     def held(self) -> Spent:
-        """What running attempts have reserved, and not yet settled."""
+        """What running attempts and covered calls have reserved, and not yet settled."""
         return self._tracker.ledger.held
 
     @property
@@ -249,12 +249,14 @@ def _budget_raiser(run: Run) -> Callable[..., None]:
         except (ValueError, TypeError, IndexError, OverflowError):
             run.call_log.acknowledge("", False, 'Send the new limits, such as {"usd": 0.5}')
             return
-        before = [task.ledger for task in run.tasks]
+        before = [task.account.ledger for task in run.tasks]
         for task in run.tasks:
-            task.ledger = task.ledger.but(budget=raised(task.ledger.budget, wanted))
+            ledger = task.account.ledger
+            task.account.ledger = ledger.but(budget=raised(ledger.budget, wanted))
             if task.pool is not None:
                 run.family.raised(task.pool)
-        if before == [task.ledger for task in run.tasks]:
+        run.shares.grant()
+        if before == [task.account.ledger for task in run.tasks]:
             run.call_log.acknowledge(order, False, "No running task has a lower limit than that")
         else:
             limits = wanted.model_dump_json(exclude_none=True)

@@ -11,6 +11,7 @@ from recloser.breakers.base.budget import Ledger, Spent
 from recloser.breakers.base.text import brief
 from recloser.breakers.base.values import Frozen
 from recloser.breakers.call.plan import RULES, RoutePlan
+from recloser.breakers.call.shares import Account
 from recloser.breakers.circuit.alerts.incidents import Alert, alert_id
 from recloser.breakers.conversation import context
 from recloser.breakers.conversation.attachments import lightened
@@ -65,7 +66,7 @@ class TaskTracker:
         alert_below: float | None,
         on_loop: OnLoop,
     ) -> None:
-        self._run, self.state, self.ledger = run, state, state.ledger
+        self._run, self.state, self.account = run, state, Account(state.ledger)
         self.line = WaitingLine(run.throttle)
         run.recipes = (*(each for each in state.recipes if each not in run.recipes), *run.recipes)
         self.chain: tuple[TaskTracker, ...] = (self, *(parent.chain if parent else ()))
@@ -81,8 +82,12 @@ class TaskTracker:
         return self.chain[-1]
 
     @property
+    def ledger(self) -> Ledger:
+        return self.account.whole
+
+    @property
     def pool(self) -> Pool | None:
-        return self.state.pool and self.state.pool.but(budget=self.ledger.budget)
+        return self.state.pool and self.state.pool.but(budget=self.account.ledger.budget)
 
     @property
     def score(self) -> Score:
