@@ -16,12 +16,23 @@ from recloser.breakers.recall.observe import (
     observe_noop,
     observe_skip,
 )
-from recloser.breakers.recall.transcripts import Transcript, spoken
+from recloser.breakers.recall.transcripts import (
+    MOST_BYTES,
+    MOST_PARTS,
+    Transcript,
+    share_of_limit,
+    spoken,
+)
 from recloser.memory.steps import Asking, carriable, joined, only_argument, refuse_stream
 from recloser.memory.store.store import Loaded
 from recloser.memory.store.upkeep import UpkeepStore
 from recloser.memory.storing import PATCH, StorePath, store_guard, tenant_of
+from recloser.temporal.wire import misuse
 from recloser.workflows.guard.guard import Guard
+from recloser.workflows.run.run import Run
+
+# In workflow tasks: what is read before the longest transcript adds at most a quarter to its time.
+_LOAD_OF_LONGEST = 4
 
 
 class Observe(Guard[Observations]):
@@ -49,8 +60,9 @@ class Observe(Guard[Observations]):
     ) -> Result[Observations]:
         """Store what is worth remembering of a transcript, for the tenant `key`."""
         refuse_stream(self, stream_to)
-        read = spoken if workflow.patched(PATCH) else observe_format1.spoken
-        said, tenant = carriable(read(only_argument(self, args))), tenant_of(self, key)
+        is_format_2, transcript = workflow.patched(PATCH), only_argument(self, args)
+        said = await self._read(transcript) if is_format_2 else observe_format1.spoken(transcript)
+        said, tenant = carriable(said), tenant_of(self, key)
         if not said:
             return await super().run(said, key=key)
 
@@ -65,9 +77,28 @@ class Observe(Guard[Observations]):
         saved = await self._save.run(tenant, observed.value.memories, done, key=key)
         return joined(observed, {self._check: checked, self: observed, self._save: saved})
 
+    async def _read(self, transcript: Transcript) -> str:
+        if (share := share_of_limit(transcript)) > 1:
+            raise misuse(
+                f"guard {self.name!r}: a transcript may have {MOST_BYTES:,} bytes, and "
+                f"{MOST_PARTS:,} lines and sentences. Observe this one in parts"
+            )
+        await _take_turn(share)
+        return spoken(transcript)
 
-def _fallback(said: Transcript) -> Observations:
-    return (observe_fallback if workflow.patched(PATCH) else observe_format1.observe_fallback)(said)
+
+async def _take_turn(share: float) -> None:
+    """Long transcripts are read in separate workflow tasks, so that none runs too long."""
+    throttle = Run.current("observe").throttle
+    await throttle.room()
+    throttle.take(_LOAD_OF_LONGEST * share)
+
+
+async def _fallback(said: Transcript) -> Observations:
+    if not workflow.patched(PATCH):
+        return observe_format1.observe_fallback(said)
+    await _take_turn(share_of_limit(said))
+    return observe_fallback(said)
 
 
 def _already_observed() -> Result[Observations]:

@@ -40,6 +40,13 @@ async def test_a_transcript_is_stored_for_its_tenant_and_read_once(fleet, serve,
     assert "row 7" not in request.text
 
 
+async def test_a_transcript_too_long_for_a_workflow_task_is_refused(fleet, serve, provider):
+    with pytest.raises(WorkflowFailureError) as failure:
+        await fleet.call(await serve("observe"), "A\n" * 30_000)
+    assert "25,000 lines and sentences" in failure.value.cause.message
+    assert not provider.requests()
+
+
 @pytest.mark.parametrize("failure", ["no_model", "model_not_found"])
 async def test_the_fallback_is_stored_but_leaves_the_transcript_open(
     fleet, serve, store, provider, failure

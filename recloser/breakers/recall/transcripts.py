@@ -15,6 +15,10 @@ Transcript: TypeAlias = str | list[dict[str, Any]]
 USER = "user"
 _UNKNOWN = "unknown"
 
+# The dearest transcript within these is read in about a second. A workflow task may take two.
+MOST_BYTES, MOST_PARTS = 500_000, 25_000
+_END_OF_PART = re.compile(r"[.!?؟।]\s|[。！？\n-\r\x1c-\x1e\x85\u2028\u2029]")
+
 _USERS = (
     "user|human|customer|client|caller|me|you|nutzer|benutzer|kunde|kundin|utilisateur|usuario"
     "|usuário|cliente|utente|gebruiker|пользователь|用户|ユーザー"
@@ -69,7 +73,7 @@ def turns(transcript: Transcript) -> list[Turn]:
         for speaker, text in _raw_turns(transcript)
         if not re.fullmatch(_MACHINES, speaker)
         for line in unwrapped(text if speaker == USER else _NOISE.sub("", text))
-        if terms(line)
+        if any(map(terms, dict.fromkeys(line)))  # its first letter settles it
     ]
 
 
@@ -78,15 +82,32 @@ def spoken(transcript: Transcript) -> str:
     return "\n".join(f"{speaker}: {text}" for speaker, text in turns(transcript))
 
 
+def share_of_limit(transcript: Transcript) -> float:
+    """How much of the longest transcript this is. It stops counting once that is passed."""
+    size = parts = 0
+    for _, text in _texts(transcript):
+        size += len(text.encode(errors="replace"))
+        parts += 1 + len(_END_OF_PART.findall(text, 0, MOST_BYTES))
+        if size > MOST_BYTES or parts > MOST_PARTS:
+            break
+    return max(size / MOST_BYTES, parts / MOST_PARTS)
+
+
 def _raw_turns(transcript: Transcript) -> Iterator[Turn]:
+    for role, text in _texts(transcript):
+        yield from _of(text) if role is None else [Turn(_speaker(role), text)]
+
+
+def _texts(transcript: Transcript) -> Iterator[tuple[str | None, str]]:
+    """Each with its role, or with None if its own labels must tell."""
     if isinstance(transcript, str):
-        yield from _raw_turns(saved) if (saved := _messages_in(transcript)) else _of(transcript)
+        yield from _texts(saved) if (saved := _messages_in(transcript)) else [(None, transcript)]
         return
     for message in transcript:
         if not isinstance(message, Mapping):
-            yield from _of(text_of(message))
+            yield None, text_of(message)
         elif re.fullmatch(f"{_USERS}|{_ASSISTANTS}", role := str(message.get("role")).lower()):
-            yield Turn(_speaker(role), text_of(message))
+            yield role, text_of(message)
 
 
 def _messages_in(text: str) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ from recloser.breakers.recall.observe import (
     observe_noop,
     observe_skip,
 )
-from recloser.breakers.recall.transcripts import spoken
+from recloser.breakers.recall.transcripts import MOST_BYTES, MOST_PARTS, share_of_limit, spoken
 
 TEXT = """system: Be kind.
 user: Hello! I moved to   Lisbon in May. Can you update my address?
@@ -229,3 +229,21 @@ GERMAN = "Ich wohne in Köln und bin allergisch gegen Erdnüsse. Ich mag Kaffee 
 def test_a_memory_must_say_what_was_said(transcript, true, false):
     assert observe_noop(Observations(memories=[true]), transcript) is False
     assert observe_noop(Observations(memories=[true, false]), transcript) == "ungrounded"
+
+
+@pytest.mark.parametrize(
+    ("transcript", "fits"),
+    [
+        ("a" * MOST_BYTES, True),
+        ("a" * (MOST_BYTES + 1), False),
+        ("用" * (MOST_BYTES // 2), False),
+        ("I like tea.\n" * (MOST_PARTS - 1), True),
+        *((end * MOST_PARTS, False) for end in ("A\n", "A\u2028", "A! ", "用。")),
+        ([{"role": "user", "content": ""}] * (MOST_PARTS + 1), False),
+        ([{"role": "tool", "content": "A\n" * MOST_BYTES}], True),
+        (json.dumps([{"role": "tool", "content": "A\n" * MOST_BYTES}]), True),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_only_what_must_be_read_counts_towards_a_transcripts_limits(transcript, fits):
+    assert (share_of_limit(transcript) <= 1) == fits
