@@ -5,6 +5,7 @@ finite deadline, so a call always ends. The machine owns the call's ledger; thos
 tasks are shared with other calls, and are passed in as they stand.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -90,7 +91,7 @@ def granted(call: Call, tasks: Sequence[Ledger]) -> Call:
         if budget.tokens is not None:
             more = min(more, budget.tokens - sum(cost.tokens for cost in costs))
         if budget.usd is not None and rates and rates[1]:
-            spare = budget.usd - sum(cost.usd or 0.0 for cost in costs)
+            spare = budget.usd - math.fsum(cost.usd or 0.0 for cost in costs)
             more = min(more, spare * 1e6 / rates[1])
     return call.but(granted=SHORTEST_ANSWER + max(0, int(more)))
 

@@ -4,6 +4,7 @@ The slices never add up to more than the cap, so nothing that happens to a worke
 it. Workers report running totals, so a request that is lost or repeated is harmless.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Literal
 
@@ -62,11 +63,11 @@ class Cap(Frozen):
 
     @property
     def used(self) -> float:
-        return self.settled + sum(each.spent for each in self.holders.values())
+        return self.settled + math.fsum(each.spent for each in self.holders.values())
 
     @property
     def granted(self) -> float:
-        return self.settled + sum(each.ceiling for each in self.holders.values())
+        return self.settled + math.fsum(each.ceiling for each in self.holders.values())
 
     def is_full(self, amount: float, need: float, now: float) -> bool:
         """Whether `need` would not fit even if the running attempts cost nothing."""
@@ -78,7 +79,7 @@ class Cap(Frozen):
 
     def _gone(self, now: float) -> float:
         gone = (h.spent if now - h.seen < _SILENCE else h.ceiling for h in self.holders.values())
-        return self.settled + sum(gone)
+        return self.settled + math.fsum(gone)
 
     def lease(self, request: SliceRequest, amount: float, now: float) -> tuple["Cap", Slice]:
         answer = Slice(period=self.period, ends_in=None if self.ends is None else self.ends - now)

@@ -98,10 +98,10 @@ class Pace(Frozen):
     lines: Mapping[str, float] = {}
 
     def used(self, now: float) -> float:
-        return sum(weight for until, weight in self.counted.items() if until > now)
+        return math.fsum(weight for until, weight in self.counted.items() if until > now)
 
     def shared(self, now: float) -> float:
-        return sum(weight for weight, until in self.shares.values() if until > now)
+        return math.fsum(weight for weight, until in self.shares.values() if until > now)
 
     def scaled(self, ratio: float) -> "Pace":
         """For a lowered amount, which the shares of stopped workers could otherwise fill."""
@@ -146,9 +146,12 @@ class _Draft:
         if request.is_last:
             self._count(self._now + request.last_in, request.recent if last.weight else 0.0)
             return 0.0, 0.0
-        others = sum(each.weight for each in self.shares.values())
-        room = min(_ALL_SHARES * self._amount, self._amount - sum(self.counted.values())) - others
-        needed = request.recent + sum(want.weight for want in request.wants)
+        others = math.fsum(each.weight for each in self.shares.values())
+        room = (
+            min(_ALL_SHARES * self._amount, self._amount - math.fsum(self.counted.values()))
+            - others
+        )
+        needed = request.recent + math.fsum(want.weight for want in request.wants)
         is_calm = not (self.booked or self.lines) and needed <= room
         weight = min(room, max(_FIRST_SHARE * self._amount, 4 * needed)) if is_calm else 0.0
         small, lasts = _SMALL_SHARE * self._amount, SHARE_SECONDS
@@ -168,7 +171,7 @@ class _Draft:
             self.refund(Refund(id=want.id, at=held.at, weight=held.weight))
         seconds = want.weight * self._seconds_each
         own = [each for each in self.booked.values() if each.tenant == want.tenant]
-        ahead = sum(each.weight for each in own) * self._seconds_each
+        ahead = math.fsum(each.weight for each in own) * self._seconds_each
         line = self.lines.get(want.tenant, 0.0)
         is_behind = ahead >= _SECONDS_AHEAD or line > self.next_free
         if want.has_waited:
@@ -193,7 +196,7 @@ class _Draft:
         ends: Sequence[tuple[float, float]] = sorted(
             [*self.counted.items(), *((until, weight) for weight, until in self.shares.values())]
         )
-        excess = want.weight + sum(weight for _, weight in ends) - self._amount
+        excess = want.weight + math.fsum(weight for _, weight in ends) - self._amount
         for until, weight in ends:
             if excess <= ROUNDING:
                 break

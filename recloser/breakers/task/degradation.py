@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from statistics import mean
 
 from recloser.breakers.base.values import Frozen
 from recloser.breakers.task import symptoms
@@ -78,10 +79,10 @@ class Score(Frozen):
 def score(log: ActionLog, now: float) -> Score:
     parts: dict[str, float | None] = {}
     reasons: list[tuple[float, str]] = []
-    total = 0.0
+    total, add = 0.0, math.fsum if log.rules > 1 else sum
     for name, (weight, measure) in PARTS.items():
         found = measure(log, now)
-        points = min(100.0, sum(symptom.points for symptom in found or ()))
+        points = min(100.0, add(symptom.points for symptom in found or ()))
         parts[name] = None if found is None else round(points, 1)
         total += weight * points
         reasons += [(weight * each.points, each.reason) for each in found or () if each.points]
@@ -97,7 +98,7 @@ def score(log: ActionLog, now: float) -> Score:
         reasons=tuple(dict.fromkeys(reason for _, reason in sorted(reasons, reverse=True))),
         warnings=tuple(_warnings(log, now)),
         advice=ADVICE[level],
-        quality=_mean(log.qualities[-5:]) if log.qualities else None,
+        quality=_mean(log, log.qualities[-5:]) if log.qualities else None,
     )
 
 
@@ -123,7 +124,7 @@ def _floors(log: ActionLog, now: float) -> list[tuple[Level, str | None]]:
     return [
         (Level.HIGH, log.loop),
         (Level.HIGH, symptoms.restart_loop(log, now)),
-        (Level.HIGH, _fall_in_quality(log.qualities, share=0.25, errors=3)),
+        (Level.HIGH, _fall_in_quality(log, share=0.25, errors=3)),
         (Level.HIGH, f"{invalid} of the latest outputs were invalid" if invalid >= 6 else None),
         (Level.MODERATE, symptoms.ignored_memories(log)),
     ]
@@ -138,7 +139,7 @@ def _warnings(log: ActionLog, now: float) -> Iterator[Caution]:
         if now >= component.idle_since + FADING:
             message = symptoms.unused_for(component, now)
             yield Caution(key=f"faded:{component.name}", message=message)
-    if fall := _fall_in_quality(log.qualities, share=0.15, errors=2):
+    if fall := _fall_in_quality(log, share=0.15, errors=2):
         yield Caution(key="quality_falling", message=fall)
     invalid = [action.invalid for action in log.actions[-20:]]
     latest, earlier = sum(invalid[-10:]), sum(invalid[:-10])
@@ -147,18 +148,20 @@ def _warnings(log: ActionLog, now: float) -> Iterator[Caution]:
         yield Caution(key="validation_failures_rising", message=message)
 
 
-def _fall_in_quality(qualities: Sequence[float], share: float, errors: float) -> str | None:
+def _fall_in_quality(log: ActionLog, share: float, errors: float) -> str | None:
     """A drop of the latest mean by over this share, and over this many standard errors."""
+    qualities = log.qualities
     recent = min(5, len(qualities) // 2)
     if recent < 3:
         return None
     earlier = qualities[:-recent]
-    before, after = _mean(earlier), _mean(qualities[-recent:])
+    before, after = _mean(log, earlier), _mean(log, qualities[-recent:])
     spread = math.hypot(*(quality - before for quality in earlier)) / math.sqrt(len(earlier) - 1)
     noise = spread * math.sqrt(1 / recent + 1 / len(earlier))
     has_fallen = before - after > max(share * abs(before), errors * noise)
     return f"Quality has fallen from {before:.2f} to {after:.2f}" if has_fallen else None
 
 
-def _mean(numbers: Sequence[float]) -> float:
-    return sum(number / len(numbers) for number in numbers)
+def _mean(log: ActionLog, numbers: Sequence[float]) -> float:
+    """`sum` rounds differently from Python 3.12 on, so only the first rules use it."""
+    return mean(numbers) if log.rules > 1 else sum(number / len(numbers) for number in numbers)

@@ -136,8 +136,11 @@ class TaskTracker:
         if track.rules > 1 or recorded == 1:
             return
         if recorded is None:
+            # Under the first rules, their sums depend on the version of Python.
+            has_sums = bool(track.qualities) or len(track.components) > 2
             newer = score(track.but(rules=RULES), workflow.time())
-            if newer.value == self.score.value or not workflow.patched(names.SCORE_PATCH):
+            matters = has_sums or newer.value != self.score.value
+            if not (matters and workflow.patched(names.SCORE_PATCH)):
                 return
         self.adopt_rules()
 

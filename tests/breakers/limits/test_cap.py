@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from recloser.breakers.base.names import keyed_name
 from recloser.breakers.circuit.wake_queue import Waiter
+from recloser.breakers.limits.cap import Cap, Holder
 from recloser.breakers.limits.holding import Holding
 from recloser.breakers.limits.limit import Terms
 from recloser.breakers.limits.state import LimitState, Request
@@ -222,3 +223,8 @@ def test_an_account_of_the_last_period_is_not_restored():
     account, server.now = server.state.cap, server.now + DAY
     server.ask(new, heard=account)
     assert server.state.cap.used == 0
+
+
+def test_slices_add_up_alike_on_every_python():
+    cap = Cap(holders={f"worker{number}": Holder(spent=0.1, ceiling=0.1) for number in range(10)})
+    assert (cap.used, cap.granted) == (1.0, 1.0)

@@ -288,3 +288,10 @@ def test_an_idle_task_fades_at_the_next_change_and_not_before(drawn):
         assert fade(now) == fade(max(now, moment - 0.001)) < fade(moment)
         now = moment
     assert fade(now) == fade(now + 100 * HOUR)
+
+
+@pytest.mark.parametrize(
+    "qualities", [(0.6, 0.7, 0.9, 0.9, 0.9), (0.6, 0.9, 0.8, 0.9, 0.8), (0.8,) * 3]
+)
+def test_the_mean_quality_is_exact_on_every_python(qualities):
+    assert score(ActionLog(rules=2, began=0, qualities=qualities), 0).quality == 0.8
