@@ -32,7 +32,7 @@ from temporalio.worker import (
 )
 
 from recloser.breakers.base import names
-from recloser.breakers.base.budget import Budget, Ledger
+from recloser.breakers.base.budget import Budget, Ledger, Spent
 from recloser.breakers.call.covered import Report
 from recloser.breakers.call.shares import Account, Claim, Shares
 from recloser.breakers.spec.covers import Covers
@@ -120,7 +120,11 @@ class _Outbound(WorkflowOutboundInterceptor):
         if REQUEST.get() is not None or not (is_model or self._covers.of_activity(input.activity)):
             return start(input)
         call = _CoveredCall(input, self._own, is_model)
-        handle = start(input)
+        try:
+            handle = start(input)
+        except Exception:
+            call.give_back()  # or guards would wait for its share for ever
+            raise
         handle.add_done_callback(call.ended)
         return handle
 
@@ -154,6 +158,9 @@ class _CoveredCall:
         self._report = report_in([payload])
         hints = [self._returns] if self._returns else None
         return self._converter.from_payloads([payload], hints)[0]
+
+    def give_back(self) -> None:
+        self._run.shares.end(self._share.call, Spent(), None)
 
     def ended(self, handle: asyncio.Future[Any]) -> None:
         if not is_live():

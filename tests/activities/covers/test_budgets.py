@@ -1,6 +1,7 @@
 """What a workflow's budgets count of its covered calls."""
 
 import asyncio
+import contextlib
 from dataclasses import replace
 from datetime import timedelta
 
@@ -44,7 +45,8 @@ async def test_a_workflows_budget_holds_under_a_codec_that_drops_metadata(own_se
 class Work(BaseModel):
     name: str
     budget: Budget
-    # For each step, what is called at once: "c" is the covered activity, and "g" the guard.
+    # For each step, what is called at once: "g" is the guard, "c" the covered activity, and "x" a
+    # start of it that Temporal refuses.
     steps: list[str]
     shared: bool = False
     in_child: bool = False
@@ -72,6 +74,10 @@ class Mixed:
     async def call(self, work, by):
         if by == "g":
             return (await GUARDS[work.name].run()).value
+        if by == "x":
+            with contextlib.suppress(ValueError):
+                workflow.start_activity(work.name)  # it lacks a time-out
+            return ""
         policy, limit = RetryPolicy(timedelta(seconds=work.backoff)), timedelta(minutes=5)
         try:
             await workflow.execute_activity(
@@ -114,7 +120,7 @@ async def test_guards_and_covered_calls_share_a_tasks_budget(fleet):
     assert (answered, spent.usd, spent.attempts) == ("cc", 0.2, 2)
     assert len(await event_types(healthy)) == 17  # as with no recloser
 
-    crowded = await fleet.start(Mixed.run, work.model_copy(update={"steps": ["cg", "cgcgcg"]}))
+    crowded = await fleet.start(Mixed.run, work.model_copy(update={"steps": ["x", "cg", "cgcgcg"]}))
     answered, spent = await crowded.result()
     assert (answered.count("-"), spent.attempts) == (3, 5)
     assert len(search.runs) - 2 + answered.count("g") == 5
