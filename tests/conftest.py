@@ -8,10 +8,11 @@ from hypothesis import HealthCheck, settings
 from temporalio.worker._workflow import _WorkflowWorker
 from temporalio.worker.workflow_sandbox import SandboxRestrictions
 
+from recloser.devserver.binary import SETTING, find_binary
 from recloser.temporal.batches import BatchSender
 from recloser.testing import LocalServer, Provider
 from tests.fleet import Fleet
-from tests.servers import Namespace, namespaces
+from tests.servers import Namespace, namespaces, quick_to_start
 
 # Dozens of interpreters, and the sandbox of each workflow, would otherwise compile the code again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -76,6 +77,14 @@ def fixed_build_id():
     """The SDK would make one by hashing the code of thousands of modules."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("temporalio.worker._worker._default_build_id", "tests")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+async def quick_servers(tmp_path_factory):
+    binary = quick_to_start(await find_binary(), tmp_path_factory.mktemp("temporal"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(SETTING, str(binary))
         yield
 
 

@@ -1,7 +1,10 @@
-"""Empty namespaces on shared servers. A server costs over a second of CPU to start."""
+"""Servers that cost the suite little: quick to start, and shared through empty namespaces."""
 
+import shlex
+import subprocess
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from pathlib import Path
 
 from temporalio.client import Client
 
@@ -36,10 +39,28 @@ class SharedServer(LocalServer):
             *super()._command(binary),
             *(f"--namespace={name}" for name in NAMES),
             f"--search-attribute={FALLBACK_ATTRIBUTE}=KeywordList",
+            "--dynamic-config-value=matching.numTaskqueueReadPartitions=1",
+            "--dynamic-config-value=matching.numTaskqueueWritePartitions=1",
+            # Or a task could go to a worker that has just stopped, and wait for its time-out.
+            "--dynamic-config-value=frontend.enableCancelWorkerPollsOnShutdown=true",
             # They run Schedules and Worker Versioning, whose tests take `whole_server`.
             "--dynamic-config-value=worker.perNamespaceWorkerCount=0",
             '--dynamic-config-value=system.namespaceCacheRefreshInterval="1h"',
         ]
+
+
+def quick_to_start(binary, folder):
+    """A server spends its first second hashing its own executable, of hundreds of megabytes.
+
+    Run through Linux's program loader, it hashes the loader instead.
+    """
+    script = folder / "temporal"
+    for loader in Path("/").glob("lib*/ld-linux*.so*"):
+        script.write_text(f'#!/bin/sh\nexec {shlex.join([str(loader), str(binary)])} "$@"\n')
+        script.chmod(0o755)
+        if subprocess.run([script, "--version"], capture_output=True).returncode == 0:
+            return script
+    return binary
 
 
 async def namespaces():

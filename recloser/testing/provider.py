@@ -80,7 +80,7 @@ class Provider:
     def requests(self, model: str | None = None) -> list[Request]:
         """The requests so far, oldest first."""
         with self._lock:
-            return [request for request in self._requests if model in (None, request.model)]
+            return [each for each in self._requests if model is None or each.model == model]
 
     def _run(self, listener: socket.socket) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
