@@ -6,9 +6,10 @@ A workflow for each call would not fit on two cores at 40 calls a second.
 import asyncio
 import time
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
+from temporalio import workflow
 from temporalio.client import Client, WorkflowHandle
 from temporalio.exceptions import FailureError
 
@@ -21,16 +22,23 @@ _GAP = 0.2
 LANE = "lane"
 
 
-async def answers(ask: Callable[[Call], Awaitable[str]], batch: list[Call]) -> list[str]:
-    """In a lane: make the calls side by side. One with no answer gets an empty one."""
+class Lane:
+    """The base of a system's workflow, which says how to make one call."""
 
-    async def one(call: Call) -> str:
-        try:
-            return await ask(call)
-        except FailureError:
-            return ""
+    @workflow.update(name=LANE)
+    async def take(self, batch: list[Call]) -> list[str]:
+        """Make the calls side by side. One with no answer gets an empty one."""
 
-    return await asyncio.gather(*map(one, batch))
+        async def one(call: Call) -> str:
+            try:
+                return await self.ask(call)
+            except FailureError:
+                return ""
+
+        return await asyncio.gather(*map(one, batch))
+
+    async def ask(self, call: Call) -> str:
+        raise NotImplementedError
 
 
 class _Batches:

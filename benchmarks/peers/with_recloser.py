@@ -8,7 +8,7 @@ from temporalio import workflow
 from temporalio.client import Client
 from temporalio.worker import Worker
 
-from benchmarks.peers.lanes import LANE, answers, in_lanes
+from benchmarks.peers.lanes import LANE, Lane, in_lanes
 from benchmarks.peers.measure import PRICE
 from benchmarks.peers.plain import sdk_client
 from benchmarks.peers.scenarios import MOST_GUARDS, SECOND, Call, primary_of
@@ -29,7 +29,7 @@ _LIMITED = Guard("limited", routes=[_primary(0)], budget=Budget(attempts=LIMITED
 
 
 @workflow.defn(name=LANE, sandboxed=False)
-class Lane:
+class GuardedLane(Lane):
     @workflow.init
     def __init__(self, is_limited: bool) -> None:
         self._guards = [_LIMITED] if is_limited else _GUARDS
@@ -38,11 +38,7 @@ class Lane:
     async def run(self, is_limited: bool) -> None:
         await workflow.wait_condition(lambda: False)
 
-    @workflow.update(name=LANE)
-    async def take(self, batch: list[Call]) -> list[str]:
-        return await answers(self._ask, batch)
-
-    async def _ask(self, call: Call) -> str:
+    async def ask(self, call: Call) -> str:
         key = None if call.tenant is None else f"tenant-{call.tenant}"
         return (await self._guards[call.guard].run(str(call.number), key=key)).value
 
@@ -59,7 +55,7 @@ async def _worker(site: Site, index: int, queue: str) -> AsyncIterator[Client]:
             service=site.scenario.key,  # keeps this trial's breakers apart from the others'
         )
         client = await Client.connect(site.server, plugins=[plugin], identity=f"worker-{index}")
-        async with Worker(client, task_queue=queue, workflows=[Lane]):
+        async with Worker(client, task_queue=queue, workflows=[GuardedLane]):
             yield client
 
 

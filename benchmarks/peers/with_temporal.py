@@ -10,7 +10,7 @@ from temporalio.client import Client
 from temporalio.common import RetryPolicy
 from temporalio.worker import Worker
 
-from benchmarks.peers.lanes import LANE, answers, in_lanes
+from benchmarks.peers.lanes import LANE, Lane, in_lanes
 from benchmarks.peers.plain import complete, sdk_client
 from benchmarks.peers.scenarios import SECOND, Call
 from benchmarks.peers.systems import LIMITED_ATTEMPTS, Site
@@ -20,7 +20,7 @@ _BACKING_OFF = RetryPolicy(maximum_attempts=LIMITED_ATTEMPTS)
 
 
 @workflow.defn(name=LANE, sandboxed=False)
-class Lane:
+class RetryingLane(Lane):
     @workflow.init
     def __init__(self, is_limited: bool) -> None:
         self._retries = _BACKING_OFF if is_limited else _ONCE_EACH
@@ -29,11 +29,7 @@ class Lane:
     async def run(self, is_limited: bool) -> None:
         await workflow.wait_condition(lambda: False)
 
-    @workflow.update(name=LANE)
-    async def take(self, batch: list[Call]) -> list[str]:
-        return await answers(self._ask, batch)
-
-    async def _ask(self, call: Call) -> str:
+    async def ask(self, call: Call) -> str:
         minute = timedelta(seconds=60)
         answer: str = await workflow.execute_activity(
             "attempt", call, start_to_close_timeout=minute, retry_policy=self._retries
@@ -54,7 +50,7 @@ async def _worker(site: Site, index: int, queue: str) -> AsyncIterator[Client]:
     worker = Worker(
         client,
         task_queue=queue,
-        workflows=[Lane],
+        workflows=[RetryingLane],
         activities=[attempt],
         max_task_queue_activities_per_second=limit and 0.9 * limit,  # recloser's margin
     )

@@ -2,16 +2,15 @@
 
 import asyncio
 import contextlib
-import sys
 
 import pytest
 
 from recloser.cli.errors import CommandError
-from recloser.cli.rows import Row, Source
+from recloser.cli.rows import Row
 from recloser.cli.serve.answers import saved
 from recloser.cli.serve.batch import Options, run_file
 from recloser.cli.serve.begun import Begun
-from tests.fleet import unique, until
+from tests.fleet import until
 
 APP = """
 import asyncio
@@ -65,26 +64,19 @@ def test_a_spoilt_list_is_refused(tmp_path, text):
         Begun(tmp_path / "out", rows_of("a"), {})
 
 
-async def test_a_resumed_run_repeats_no_effect_until_told_to(tmp_path, monkeypatch, server, capsys):
-    (tmp_path / "mailing.py").write_text(APP.format(name=unique()))
-    (rows := tmp_path / "rows.csv").write_text("text\nworks\nfails\nhangs\nlast\n")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    server.set_env(monkeypatch)
-    monkeypatch.setattr("recloser.cli.serve.batch._stop_on_sigterm", lambda: None)
-    mailing = __import__("mailing")
+async def test_a_resumed_run_repeats_no_effect_until_told_to(app_and_rows, tmp_path, capsys):
+    mailing, rows = app_and_rows(APP, "works", "fails", "hangs", "last")
     options = Options(None, 1, tmp_path / "out.jsonl", retry_fallbacks=True, budget=None, wait="0")
 
-    first = asyncio.create_task(run_file("mailing:mail", Source(rows), options))
+    first = asyncio.create_task(run_file("acting:mail", rows, options))
     await until(lambda: mailing.stuck)
     first.cancel()
     with contextlib.suppress(asyncio.CancelledError):
         await first
-    assert await run_file("mailing:mail", Source(rows), options) == 1
+    assert await run_file("acting:mail", rows, options) == 1
     assert mailing.sent == ["works", "fails", "hangs", "last"]
     assert "line 4: it may have had its effect" in capsys.readouterr().err
 
     (tmp_path / "out.jsonl.recloser-begun").unlink()
-    assert await run_file("mailing:mail", Source(rows), options) == 0
+    assert await run_file("acting:mail", rows, options) == 0
     assert mailing.sent[4:] == ["fails", "hangs"]
-    del sys.modules["mailing"]

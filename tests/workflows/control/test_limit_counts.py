@@ -92,8 +92,8 @@ async def test_a_keys_cap_is_kept_through_a_reset_under_a_running_worker(fleet, 
     assert "too little left" in result.receipts[0].message
 
 
-async def test_a_worker_with_no_calls_restores_a_deleted_count(fleet, provider, monkeypatch):
-    monkeypatch.setattr("recloser.activities.links.cap._WATCH_SECONDS", 0.05, raising=False)
+async def deleted_cap(fleet, provider):
+    """A running worker has heard that it was spent."""
     guard, limit = await spent_cap(fleet, provider)
     await fleet.worker(guard, limits=[limit])
     assert (await fleet.call(guard, "text")).source == "fallback"
@@ -107,11 +107,22 @@ async def test_a_worker_with_no_calls_restores_a_deleted_count(fleet, provider, 
         id_conflict_policy=WorkflowIDConflictPolicy.TERMINATE_EXISTING,
         memo={names.TAG: empty},
     )
+    return guard, limit
+
+
+async def test_a_workers_next_call_restores_a_deleted_count(fleet, provider):
+    guard, _ = await deleted_cap(fleet, provider)
+    assert (await fleet.call(guard, "text")).source == "fallback"
+
+
+async def test_a_worker_with_no_calls_restores_a_deleted_count(fleet, provider, monkeypatch):
+    monkeypatch.setattr("recloser.activities.links.cap._WATCH_SECONDS", 0.05)
+    _, limit = await deleted_cap(fleet, provider)
 
     async def is_restored():
         return await used(fleet, limit) == [2]
 
-    await until(is_restored, 15)
+    await until(is_restored)
 
 
 async def test_a_stopping_worker_returns_its_share_of_a_pace(fleet, provider):

@@ -7,14 +7,10 @@ from datetime import timedelta
 
 import pytest
 from temporalio import activity
-from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.worker import Replayer
 from typer.testing import CliRunner
 
 from recloser import BreakerPolicy, Budget, Guard, Limit, Model, RecloserPlugin, charge
-from recloser.breakers.base import names
-from recloser.breakers.limits.limit import Terms
-from recloser.breakers.limits.state import LimitState
 from recloser.breakers.views.sections import scorecard_sections
 from recloser.cli.commands import app
 from recloser.testing import answer
@@ -100,27 +96,6 @@ async def test_a_deploy_changes_the_amount_and_keeps_what_was_spent(fleet, provi
         await fleet.stop(worker)
     [status] = await fleet.breakers.limits(name)
     assert (status.amount, status.used, status.held) == (0.002, 0.002, 0)
-
-
-async def test_a_worker_restores_the_count_of_a_workflow_that_has_lost_it(fleet, provider):
-    provider.script("a", "answer")
-    guard, limit = guard_of(), Limit(unique("cap"), requests=2, per=AGES)
-    earlier = await fleet.worker(guard, limits=[limit])
-    await fleet.calls(guard, 2)
-    await fleet.stop(earlier)
-    await fleet.worker(guard, limits=[limit])
-    assert (await fleet.call(guard, "text")).source == "fallback"
-    # As after a deletion, which a server carries out in its own time.
-    empty = LimitState(declared=Terms.of(limit)).to_wire()
-    await fleet.client.start_workflow(
-        names.LIMIT_WORKFLOW,
-        empty,
-        id=f"limit:{limit.name}",
-        task_queue=names.CONTROL_QUEUE,
-        id_conflict_policy=WorkflowIDConflictPolicy.TERMINATE_EXISTING,
-        memo={names.TAG: empty},
-    )
-    assert (await fleet.call(guard, "text")).source == "fallback"
 
 
 async def test_attempts_with_no_bound_go_one_at_a_time_until_their_cost_is_known(fleet):
