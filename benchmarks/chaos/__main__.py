@@ -61,7 +61,7 @@ async def run(form: Form, seed: int, folder: Path, postgres: Path, record: Recor
                 sabotage.cancel()
                 return [checks.tasks_ended(record)]
         weather.calm = True
-        await traffic.await_recovery(client, record)
+        await traffic.await_recovery(client, form, record)
         return [
             checks.faults_happened(record, fleet.crashed),
             checks.tasks_ended(record),

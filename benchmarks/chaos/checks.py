@@ -137,5 +137,5 @@ async def nothing_wedged(client: Client) -> Finding:
 
 
 def _guarded(record: Record) -> list[Served]:
-    """A covered call draws on its workflow's budget, and not on a Task's."""
+    """A covered activity has no price and gives no Result, so `covers_held` checks its requests."""
     return [each for each in record.requests if each.model != COVERED]

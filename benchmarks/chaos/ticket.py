@@ -30,9 +30,9 @@ class Ticket:
                 await self._call(app.tell, calls[0], stream_to=app.TOPIC)
             elif guard := {"drafting": app.draft, "paced": app.notify}.get(order.kind):
                 await asyncio.gather(*(self._call(guard, call) for call in calls))
-        if order.kind == "covered":
-            await asyncio.gather(*map(self._search, calls))
-        elif order.kind == "remembering":
+            elif order.kind == "covered":
+                await asyncio.gather(*map(self._search, calls))
+        if order.kind == "remembering":
             await self._remember(order.fact(id), order.tenant)
         self.bill.served_in_full &= self.bill.answered
         return self.bill

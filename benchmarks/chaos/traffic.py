@@ -56,7 +56,7 @@ def _orders(form: Form, random: Random) -> Iterator[Order]:
         yield Order(kind=kind, budget=budget, calls=calls, tenant=random.choice(_TENANTS))
 
 
-async def await_recovery(client: Client, record: Record) -> None:
+async def await_recovery(client: Client, form: Form, record: Record) -> None:
     """With the faults over, run tasks of each kind until one is served in full.
 
     Also go on until each limit has refused a call, as a slow machine may not have got so far.
@@ -73,17 +73,18 @@ async def await_recovery(client: Client, record: Record) -> None:
         if await eventually(lambda: one_more(kind)):
             record.recovered.add(kind)
 
-    async def exhaust(limit: str, kind: Kind, calls: int = 1) -> None:
+    async def exhaust(limit: str, kind: Kind, *, calls: int = 1, tasks: int = 1) -> None:
         async def has_refused() -> bool:
             if not record.refusals[limit]:
-                await one_more(kind, calls)
+                await asyncio.gather(*(one_more(kind, calls) for _ in range(tasks)))
             return record.refusals[limit] > 0
 
         await eventually(has_refused)
 
-    burst = 4 * PACE_REQUESTS
     await asyncio.gather(
-        *map(recover, get_args(Kind)), exhaust(CAP, "sorting"), exhaust(PACE, "paced", burst)
+        *map(recover, get_args(Kind)),
+        exhaust(CAP, "sorting", tasks=form.at_once),
+        exhaust(PACE, "paced", calls=4 * PACE_REQUESTS),
     )
 
 

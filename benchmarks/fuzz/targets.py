@@ -37,7 +37,7 @@ from recloser.breakers.judging.outputs.triage import TriageBatch, triage_fallbac
 from recloser.breakers.recall import observe, rewrite
 from recloser.breakers.recall.memories import Item, cited_ids
 from recloser.breakers.recall.merges import merge_fault
-from recloser.breakers.recall.transcripts import spoken
+from recloser.breakers.recall.transcripts import MOST_BYTES, spoken
 from recloser.breakers.task.turns import is_failure
 from recloser.cli.errors import CommandError
 from recloser.cli.rows import Row, Source, read_rows
@@ -215,7 +215,7 @@ TARGETS = {
     "stream": Target(reply, seeds.STREAMS, MAX_BODY, seeds.STREAM_PUMPS),
     "table": Target(partial(rows, "rows.csv"), seeds.TABLES, _PAYLOAD, seeds.TABLE_PUMPS),
     "rows": Target(partial(rows, "rows.txt"), [*seeds.JSON_ROWS * 2, *seeds.TABLES], _PAYLOAD),
-    "transcript": Target(transcript, seeds.TRANSCRIPTS, _PAYLOAD),
+    "transcript": Target(transcript, seeds.TRANSCRIPTS, MOST_BYTES),
     "grounding": Target(grounding, seeds.TRANSCRIPTS, _PAYLOAD, seeds.SPEECH_PUMPS),
     "recall": Target(recall, [*seeds.PHRASES, *seeds.TRANSCRIPTS], _PAYLOAD),
     "shown-text": Target(shown_text, [*seeds.PHRASES * 50, *seeds.ERRORS], _PAYLOAD),
