@@ -50,7 +50,7 @@ class Share(Frozen):
     ledgers: tuple[Ledger, ...] = ()
     # The most that this call may spend, over all its attempts.
     held: Amounts
-    # The dearest attempt of this activity so far, and whether no older call is finding that out.
+    # The dearest attempt of this activity so far, and whether no other call is finding that out.
     dearest: Cost | None = None
     leads: bool = True
 
@@ -58,7 +58,7 @@ class Share(Frozen):
         return _fits(_amounts(total, self.held), self.held)
 
     def pays_for(self, spent: Spent, reservation: Reservation) -> bool:
-        """An attempt whose cost nobody knows waits for the oldest such one to tell."""
+        """An attempt whose cost nobody knows waits for the first such one to tell."""
         return self.allows(spent.plus(reservation)) and (self.leads or not reservation.unknown)
 
     def ledgers_after(self, spent: Spent) -> tuple[Ledger, ...]:
@@ -100,6 +100,12 @@ class _Running:
         more = {name: held - spent[name] for name, held in self.held.items()}
         first = Reservation(usd=more.get("usd", 0.0), tokens=int(more.get("tokens", 0)))
         return [first, *[Reservation()] * (int(more.get("attempts", 1)) - 1)]
+
+    def give_way(self) -> None:
+        """A call that waits must not lead: those that follow may hold what it waits for."""
+        for account in self.accounts:
+            account.running.remove(self)
+            account.running.append(self)
 
 
 @dataclass(eq=False)
@@ -153,12 +159,13 @@ class Shares:
         own = self._calls[self._begun] = _Running(activity, accounts, held)
         for account in accounts:
             account.running.append(own)
+        self.grant()  # which puts it ahead of those that wait
         return self.of(self._begun)
 
     def of(self, call: int) -> Share:
         own = self._calls[call]
         limited = (each for each in own.accounts if each.ledger.budget != Budget())
-        oldest = (
+        first = (
             next(each for each in account.running if each.activity == own.activity)
             for account in own.accounts
             if account.is_priced
@@ -168,7 +175,7 @@ class Shares:
             ledgers=tuple(account.spent_without(own) for account in limited),
             held=own.held,
             dearest=self._dearest.get(own.activity),
-            leads=all(each is own for each in oldest),
+            leads=all(each is own for each in first),
         )
 
     def claim(self, claim: Claim) -> None:
@@ -208,3 +215,5 @@ class Shares:
                 free = _least([account.free() for account in own.accounts])
                 if _fits(own.wants, {name: free[name] + own.held[name] for name in free}):
                     own.held, own.wants = own.wants, None
+                else:
+                    own.give_way()

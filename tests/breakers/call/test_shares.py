@@ -68,6 +68,22 @@ def test_calls_of_unknown_cost_go_one_at_a_time_only_under_one_priced_budget():
     assert [shares.begin("search", each).leads for each in under] == [True, False, True, True]
 
 
+def test_a_call_that_waits_for_room_lets_another_find_out_the_cost():
+    shares, accounts, unknown = Shares(), [account(usd=1, attempts=2)], Reservation(unknown="r")
+    first, second = (shares.begin("search", accounts).call for _ in range(2))
+    failed_once = Spent(attempts=1)
+    shares.claim(Claim(call=first, spent=failed_once, total=Spent(attempts=2)))
+    assert not shares.of(first).pays_for(failed_once, unknown)
+    assert shares.of(second).pays_for(Spent(), unknown)
+
+    third = shares.begin("search", accounts).call
+    shares.end(second, Spent(), None)
+    assert shares.of(third).leads
+    assert not shares.of(first).pays_for(failed_once, unknown)  # still one at a time
+    shares.end(third, Spent(), None)
+    assert shares.of(first).pays_for(failed_once, unknown)
+
+
 def test_a_call_that_was_cut_short_counts_at_its_worst():
     shares, accounts = Shares(), [account(usd=1)]
     first = shares.begin("ask", accounts).call
