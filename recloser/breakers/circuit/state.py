@@ -198,7 +198,9 @@ class BreakerState(ControlState):
         state = self._accepting(batch, now)
         if state is None:
             return self
-        state = state._calmed().but(keeps_outages=batch.keeps_outages, upstream=batch.upstream)
+        state = state._calmed()
+        if batch.keeps_outages:  # in a roll-out, a batch of format 1 must undo neither
+            state = state.but(keeps_outages=True, upstream=batch.upstream)
         if state.first_failure is None:
             current = (s for s in batch.samples if s.generation == self.breaker.generation)
             times = (s.at for s in current if s.fault and s.fault.counts_against_breaker)

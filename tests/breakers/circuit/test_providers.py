@@ -55,6 +55,10 @@ class Account:
         self._attempt(guard, key, None)
         self.wait(10)
 
+    def hear_from_format_1(self, guard):
+        state = self._state(self.members[guard].identity)
+        self._write(state.take(BreakerBatch(**self._from(state), policy=BreakerPolicy()), self.now))
+
     def order(self, name, action):
         self._write(self.states[name].obey(Order(action=action), self.now))
         self.wait(10)
@@ -204,6 +208,27 @@ def test_keys_close_under_the_names_that_announced_them(guards, opening, closing
     account.wait(100)
     assert announced == {name for kind, name in account.told if kind == "closed"}
     assert sum(alert.count for alert in account.alerts if alert.kind == "closed") == 3
+
+
+def test_a_worker_of_format_1_does_not_part_a_route_from_its_provider():
+    account = Account("ab")
+    account.fail("a", "no_credit")
+    account.hear_from_format_1("a")
+    account.order("a@a", "reset")
+    assert account.page.routes["a@a"] == "closed"
+
+
+def test_a_worker_of_format_1_loses_no_keys_closing_alert():
+    account = Account("a")
+    for key in "tuv":
+        account.fail("a", "no_credit", key)
+        account.wait(100)
+    for key in "tuv":
+        account.heal("a", key)
+    account.hear_from_format_1("a")
+    account.fail("a", "no_credit", "w")
+    account.wait(100)
+    assert account.unpaired == {"a@a~w"}
 
 
 GUARDS = st.sampled_from("abc")
