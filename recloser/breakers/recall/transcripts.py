@@ -73,7 +73,7 @@ def turns(transcript: Transcript) -> list[Turn]:
         for speaker, text in _raw_turns(transcript)
         if not re.fullmatch(_MACHINES, speaker)
         for line in unwrapped(text if speaker == USER else _NOISE.sub("", text))
-        if any(map(terms, dict.fromkeys(line)))  # its first letter settles it
+        if any(map(terms, dict.fromkeys(line)))  # by letters, to stop at the first
     ]
 
 

@@ -18,6 +18,7 @@ from recloser.breakers.circuit.status import State, Status
 from recloser.breakers.spec.routes import Activity
 from recloser.cli.rows import Row
 from recloser.cli.serve.patience import Patience
+from recloser.memory.observing import Observe
 from recloser.temporal.memos import RPC_TIMEOUT, read_status
 from recloser.temporal.remote import RUNNING
 from recloser.workflows.guard.guard import Guard, spec_of, with_companions
@@ -42,8 +43,9 @@ class Calls:
         self._spec, self._specs = spec_of(guard), [spec_of(each) for each in with_companions(guard)]
         self.queue = f"{name}-{uuid.uuid4().hex[:6]}"
         self._numbers = count(1)
-        # Only one that awaits can run an activity, and so have an effect.
-        self.fallback_may_act = inspect.iscoroutinefunction(self._spec.fallback)
+        # Only one that awaits can run an activity, and so have an effect. Observe's awaits no work.
+        awaits = inspect.iscoroutinefunction(self._spec.fallback)
+        self.fallback_may_act = awaits and not isinstance(guard, Observe)
         # A parked call may begin one more round just before its wait is up.
         longest = sum(2 * (each.budget.time or 0) + (each.park or 0) for each in self._specs)
         self._lifetime = timedelta(seconds=longest + _SPARE_SECONDS)

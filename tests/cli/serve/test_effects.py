@@ -1,6 +1,8 @@
 """`recloser run` waits for an outage's end without repeating what a fallback does."""
 
 from recloser.cli.serve.batch import Options, run_file
+from recloser.cli.serve.calling import Calls
+from recloser.memory import memory_guards
 from recloser.testing import error
 
 APP = """
@@ -36,3 +38,7 @@ async def test_a_fallback_that_can_act_runs_once_for_a_row(app_and_rows, provide
     assert await run_file("acting:reply", rows, options) == 0
     assert app.tickets == ["first"]
     assert [each.text for each in provider.requests()] == ["first", "second"]
+
+
+def test_rows_to_observe_wait_for_an_outage_as_their_fallback_cannot_act():
+    assert not Calls(None, memory_guards().observe, None, {}, "run").fallback_may_act
