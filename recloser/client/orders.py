@@ -9,7 +9,7 @@ from temporalio.client import Client, WorkflowExecution
 
 from recloser.breakers.base import names
 from recloser.breakers.circuit.machine import Machine, obey
-from recloser.breakers.circuit.reach import for_later_calls, spelled_key
+from recloser.breakers.circuit.reach import for_later_calls, spelled_key, without_covered_keys
 from recloser.breakers.circuit.status import Action, Change, Identity, Order, State, Status
 from recloser.breakers.task.records import Effect
 from recloser.client.asking import ask, bounded, send_signal
@@ -103,7 +103,8 @@ async def give_order(
             effect = _noting(effect, "this stops every key, later ones too, and calls with no key")
         return _doubted(effect, to_start[name]) if is_new else effect
 
-    effects = await bounded(map(give, sorted({*matched, *to_start})))
+    targets = without_covered_keys({*matched, *to_start}) if action == "lock_out" else matched
+    effects = await bounded(map(give, sorted(targets)))
     return await _with_keys_notes(client, action, pattern, effects)
 
 
@@ -132,13 +133,12 @@ async def _with_keys_notes(
     }
     statuses = await bounded(read_status(client, name) for name in set(routes.values()))
     locked = {each.name for each in statuses if each and each.lock and each.lock.by_operator}
-    holding = locked | {each.name for each in effects}
 
     def noted(effect: Effect) -> Effect:
         route = routes.get(effect.name)
         if action != "lock_out" and route in locked:
             return _noting(effect, f"it stays stopped while {route} is locked out")
-        if action == "lock_out" and route and route not in holding and spelled_key(pattern) is None:
+        if action == "lock_out" and route and route not in locked and spelled_key(pattern) is None:
             return _noting(effect, "keys that first call later are not stopped")
         return effect
 

@@ -1,6 +1,6 @@
 """How a lock-out by glob holds for keys and routes that have no breaker yet."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from urllib.parse import unquote
 
 from recloser.breakers.base import names
@@ -21,6 +21,13 @@ def for_later_calls(pattern: str, breakers: Iterable[Status]) -> dict[str, Ident
         for each in _reached(pattern, Identity(guard=guard, route=route), has_keys)
     )
     return {each.name: each for each in (*found, *filter(None, [_route_of_all_keys(pattern)]))}
+
+
+def without_covered_keys(targets: Set[str]) -> set[str]:
+    """A route's lock-out stops its keys. One of their own would take a reset each to lift."""
+    breakers = filter(None, map(Identity.named, targets))
+    keys = (each for each in breakers if each.key is not None)
+    return set(targets) - {each.name for each in keys if each.but(key=None).name in targets}
 
 
 def spelled_key(pattern: str) -> str | None:

@@ -137,7 +137,7 @@ async def _point_to_keys(fleet: Breakers, pattern: str, effects: Sequence[Effect
     signalled = {effect.name for effect in effects}
     keys = [] if pattern.endswith("*") else await fleet.status(f"{pattern}~*")
     if left := [each for each in keys if each.state != "closed" and each.name not in signalled]:
-        say(f"{len(left)} of its keys are not closed; {pattern + '~*'!r} names them", sys.stderr)
+        say(f"Keys that are not closed: {len(left)}; {pattern + '~*'!r} names them", sys.stderr)
 
 
 async def parked(pattern: str, as_json: bool, page: int, size: int | None) -> int:

@@ -1,7 +1,7 @@
 import pytest
 
 from recloser import Guard, Model
-from recloser.breakers.circuit.reach import for_later_calls
+from recloser.breakers.circuit.reach import for_later_calls, without_covered_keys
 from recloser.breakers.circuit.status import Identity, Status
 
 
@@ -40,3 +40,8 @@ def test_a_glob_reaches_the_routes_that_calls_would_turn_to(pattern):
     guard = Guard("g", routes=[Model(f"p:{each}") for each in "abc"], park=60, fallback=str)
     first = breaker("g@p:a", counted_keys=1, instead=guard._spec.instead_of("p:a"))
     assert sorted(for_later_calls(pattern, [first])) == ["g@p:a", "g@p:b", "g@p:c"]
+
+
+def test_a_key_is_locked_out_by_itself_only_if_its_route_is_not():
+    reached = {"g@a", "g@a~acme", "g@a~", "g@b~acme", "g@p:~b", "g@p:~b~acme", "h@a~acme"}
+    assert without_covered_keys(reached) == {"g@a", "g@b~acme", "g@p:~b", "h@a~acme"}

@@ -13,7 +13,7 @@ async def test_a_glob_stops_later_keys_where_it_can_and_says_so_where_it_cannot(
     await fleet.call(guard, "text", key="eu-1")
     await until(lambda: fleet.breakers.status(f"{route}~*"))
 
-    whole, _ = await fleet.breakers.lock_out(f"{route}~*")
+    [whole] = await fleet.breakers.lock_out(f"{route}~*")
     assert (whole.name, whole.state) == (route, "locked_out")
     assert whole.message.endswith("this stops every key, later ones too, and calls with no key")
 
@@ -22,8 +22,9 @@ async def test_a_glob_stops_later_keys_where_it_can_and_says_so_where_it_cannot(
 
     await until(is_stopped)
     [key] = await fleet.breakers.reset(f"{route}~eu-1")
-    assert key.message == f"locked_out -> closed; it stays stopped while {route} is locked out"
+    assert key.message == f"closed -> closed; it stays stopped while {route} is locked out"
     await fleet.breakers.reset(route)
+    assert {each.state for each in await fleet.breakers.status(f"{route}*")} == {"closed"}
 
     [some] = await fleet.breakers.lock_out(f"{route}~eu-*")
     assert (some.name, some.state) == (f"{route}~eu-1", "locked_out")
