@@ -110,6 +110,14 @@ async def cover(stage):
     assert await stage.run("then_anew", first, second) == ["failed"] * 3
 
 
+@SCENES.add
+async def cover_in_a_task(stage):
+    """Covered calls and a guard spend its attempts together, and then neither has one."""
+    budget = {"attempts": 3, "usd": 1, "time": 600}
+    [*_, covered, guarded], spent, *_ = await stage.run("in_task", budget, "beside_a_cover")
+    assert (covered, path_of(guarded), spent["attempts"]) == (["failed"], "over_budget fallback", 3)
+
+
 async def circled(stage, on_loop):
     stage.script("circling", a=CIRCLES)
     result, score = await stage.run("circle", "circling", on_loop, 5)

@@ -218,6 +218,10 @@ class Script:
                 await self.pause()
             return [await self.children(*plays), task.spent]
 
+    async def beside_a_cover(self):
+        first = await asyncio.gather(self.cover("text"), steady.run("a"), self.cover("text"))
+        return [*first, await self.cover("text"), await steady.run("b")]
+
     async def cover(self, *steps):
         """A step says how the covered activity behaves. With "local", it is a local one."""
         outcomes = []
