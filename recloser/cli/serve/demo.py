@@ -26,7 +26,7 @@ from recloser.workflows.guard.guard import Guard
 
 _QUEUE = "demo"
 _PACE = 0.25
-_OUTAGE_TICKETS = 30
+_OUTAGE_TICKETS = 20
 _PROMPT_TOKENS = 1500
 _COLUMNS = ("", "Tickets", "Calls to the provider", "Billed but empty", "Dollars")
 _TICKETS = {
