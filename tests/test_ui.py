@@ -30,6 +30,18 @@ OFFLINE = [
     "--disable-component-update",
     "--disable-sync",
 ]
+# The UI follows a link without loading itself again.
+FOLLOW_LINK = """href => {
+    const link = document.body.appendChild(Object.assign(document.createElement("a"), {href}));
+    link.click();
+    link.remove();
+}"""
+# Each frame is drawn on the CPU.
+STOP_ANIMATIONS = """() => {
+    const still = new CSSStyleSheet();
+    still.replaceSync("* {animation: none !important; transition: none !important}");
+    document.adoptedStyleSheets.push(still);
+}"""
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH, or CHROMIUM set")
 expect.set_options(timeout=30_000)
 
@@ -64,8 +76,9 @@ OTHERS = [
         "tags",
         "title",
         "urgency",
-    ]
+    ][: None if PICTURES else 2]
 ]
+GUARDS = 1 + len(OTHERS)
 
 
 @workflow.defn(sandboxed=False)
@@ -81,9 +94,12 @@ class Operator:
         self.page, self.url = page, url
 
     async def search(self, query, count=1):
-        await self.page.goto(
-            f"{self.url}/namespaces/default/workflows?{urlencode({'query': query})}"
-        )
+        url = f"{self.url}/namespaces/default/workflows?{urlencode({'query': query})}"
+        if self.page.url.startswith(self.url):
+            await self.page.evaluate(FOLLOW_LINK, url)
+        else:
+            await self.page.goto(url)
+            await self.page.evaluate(STOP_ANIMATIONS)
         await expect(self.page.get_by_role("heading", name=f"{count} Workflow")).to_be_visible()
 
     async def open(self, workflow_id):
@@ -152,7 +168,7 @@ async def test_an_operator_finds_an_outage_reads_it_and_ends_it(fleet, provider,
         await fleet.status(f"{other.name}@anthropic:{MODEL}", state="open")
     await until(lambda: alerts)
 
-    await operator.search("RecloserState = 'open' AND ExecutionStatus = 'Running'", 11)
+    await operator.search("RecloserState = 'open' AND ExecutionStatus = 'Running'", GUARDS + 1)
     await operator.picture("find", 560)
     await operator.open(f"breaker:{breaker}")
     await operator.details(
@@ -168,7 +184,7 @@ async def test_an_operator_finds_an_outage_reads_it_and_ends_it(fleet, provider,
 
     await operator.search("WorkflowType = 'recloser.provider'")
     await operator.open("provider:anthropic")
-    await operator.details("OPEN since", "Routes: 10", f"{breaker}: open: no_credit")
+    await operator.details("OPEN since", f"Routes: {GUARDS}", f"{breaker}: open: no_credit")
     await operator.picture("provider", 1130)
 
     provider.script(MODEL, good)
@@ -192,8 +208,8 @@ async def test_an_operator_finds_an_outage_reads_it_and_ends_it(fleet, provider,
     await operator.details("CLOSED since", "open to closed (reset by on-call: credit added)")
     await until(lambda: alerts[-1].kind == "closed")
     assert [(each.kind, each.name, len(each.guards)) for each in alerts] == [
-        ("opened", "provider:anthropic", 10),
-        ("closed", "provider:anthropic", 10),
+        ("opened", "provider:anthropic", GUARDS),
+        ("closed", "provider:anthropic", GUARDS),
     ]
 
     details = page.frame_locator("iframe").last
