@@ -4,8 +4,9 @@ import importlib
 import io
 import json
 import os
-import subprocess
+import runpy
 import sys
+from unittest.mock import patch
 
 import pytest
 
@@ -91,10 +92,15 @@ async def test_the_pydantic_ai_agent_says_that_its_key_is_missing(fleet, example
     assert reasons(await fleet.call(advisor, "Hello")) == ["missing_key"]
 
 
-def test_the_support_agent_answers_on_the_simulated_provider():
-    command = [sys.executable, "examples/run_support_agent.py"]
-    output = subprocess.check_output(command, cwd=ROOT, env={**os.environ, "MODEL": ""})
-    outcomes = list(map(json.loads, output.splitlines()))
+def test_the_support_agent_answers_on_the_simulated_provider(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    monkeypatch.setattr("sys.argv", ["run_support_agent.py"])
+    # The agent reads MODEL on import, and other tests want it with another.
+    monkeypatch.setitem(sys.modules, "support_agent", None)
+    del sys.modules["support_agent"]
+    with patch.dict(os.environ, MODEL=""):
+        runpy.run_path(str(EXAMPLES / "run_support_agent.py"), run_name="__main__")
+    outcomes = list(map(json.loads, capsys.readouterr().out.splitlines()))
     intents = ["card_arrival", "pending_transfer", "transaction_charged_twice"]
     assert [each["intent"] for each in outcomes] == intents
     assert "250.00 to savings" in outcomes[1]["reply"]

@@ -4,7 +4,6 @@ import asyncio
 import re
 import socket
 import subprocess
-import sys
 import urllib.request
 
 import pytest
@@ -33,6 +32,7 @@ from recloser.temporal.attributes import is_indexed
 from recloser.testing import LocalServer, answer, error
 from tests.apps import coded
 from tests.fleet import ROOT, Fleet, reasons, unique, until
+from tests.interpreter import python
 
 DEPLOYED = "grafana-dashboard.json", "prometheus-rules.yaml"
 A = Model("fake:a", price=(1, 1))
@@ -96,7 +96,7 @@ async def test_an_unknown_price_under_a_dollar_budget_fails_at_worker_start(flee
 def test_importing_the_library_loads_no_sdk_and_no_command_line():
     heavy = "{'openai', 'anthropic', 'genai_prices', 'typer', 'rich'}"
     code = f"from recloser import *; import sys; print({heavy} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+    assert subprocess.check_output(python(code), text=True) == "set()\n"
 
 
 async def test_workers_of_one_client_share_the_breakers_worker_and_keep_to_their_work(server):

@@ -122,9 +122,9 @@ async def test_run_answers_in_order_reports_bad_rows_and_keeps_its_breakers(
     assert (reset.code, reset.out) == (0, "shout@fake:a: open -> closed\n")
 
 
-async def test_run_gives_whole_rows_to_a_guard_that_takes_a_model(cli, server, tmp_path):
+async def test_run_gives_whole_rows_to_a_guard_that_takes_a_model(quick_cli, server, tmp_path):
     (tmp_path / "orders.csv").write_text("Item,COUNT\nabc,2\nx,many\n")
-    ran = await cli("run", "app:orders", "orders.csv", **server.env)
+    ran = await quick_cli("run", "app:orders", "orders.csv", **server.env)
     assert [result["value"] for result in ran.results] == [6]
     assert "line 3: it does not fit the guard's input: count" in ran.err
     assert not (tmp_path / ".recloser").exists()
@@ -148,7 +148,7 @@ async def test_dev_serves_the_apps_workflows_and_other_commands_join_it(cli, qui
     assert dev.returncode == 0
 
 
-async def test_mistakes_are_one_line_each(cli, quick_cli, tmp_path, server):
+async def test_mistakes_are_one_line_each(quick_cli, tmp_path, server):
     (tmp_path / "rows.txt").write_text("x\n")
     (tmp_path / "wrong.py").write_text("from recloser import Guard\nGuard('lost', routes=[])\n")
     here = server.env
@@ -167,11 +167,7 @@ async def test_mistakes_are_one_line_each(cli, quick_cli, tmp_path, server):
             (["lock-out", "a@b", "--duration", "soon"], here, "--duration takes"),
             (["explain", "nobody"], here, "no workflow has the id"),
         ]
-        # Those that serve take over the process's signals.
-        runs = [
-            await (cli if args[0] in ("worker", "dev") else quick_cli)(*args, **env)
-            for args, env, _ in cases
-        ]
+        runs = [await quick_cli(*args, **env) for args, env, _ in cases]
     for ran, (args, _, words) in zip(runs, cases, strict=True):
         [line] = [line for line in ran.err.splitlines() if "noise" not in line]
         assert (ran.code, words in line) == (1, True), (args, line)

@@ -2,7 +2,7 @@ import asyncio
 import json
 import os
 import socket
-import sys
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import pytest
@@ -11,6 +11,7 @@ from recloser.cli.connection import connect, connect_embedded
 from recloser.cli.errors import CommandError
 from recloser.devserver.server import LocalServer, database_in_use
 from tests.fleet import until
+from tests.interpreter import python
 
 DATABASE = Path(".recloser/temporal.db")
 
@@ -42,9 +43,7 @@ async def command():
 
     async def start():
         pipe = asyncio.subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(
-            sys.executable, "-uc", COMMAND, stdin=pipe, stdout=pipe
-        )
+        process = await asyncio.create_subprocess_exec(*python(COMMAND), stdin=pipe, stdout=pipe)
         started.append(process)
         return process, *(await process.stdout.readline()).decode().split()
 
@@ -134,15 +133,15 @@ async def test_commands_started_at_once_share_a_server_that_ends_with_its_last_u
     await server_ends()
 
 
-async def test_dev_is_joined_is_alone_in_its_folder_and_stops_regardless(command):
-    async with connect_embedded(port=None, ui_port=None) as dev:
-        _, *joiner_saw = await command()
-        assert joiner_saw == [address_of(dev), "False"]
-        async with connect(embedded="existing") as joined:
+async def test_dev_is_joined_is_alone_in_its_folder_and_stops_regardless():
+    async with AsyncExitStack() as outlasting:
+        async with connect_embedded(port=None, ui_port=None) as dev:
+            joined = await outlasting.enter_async_context(connect(embedded="create"))
+            assert (address_of(joined), joined.owns_server) == (address_of(dev), False)
             assert joined.ui_url == dev.ui_url is not None
-        message = await refusal(connect_embedded(port=None, ui_port=None))
-        assert message == "another `recloser dev` is running in this folder"
-    assert not database_in_use(DATABASE)
+            message = await refusal(connect_embedded(port=None, ui_port=None))
+            assert message == "another `recloser dev` is running in this folder"
+        assert not database_in_use(DATABASE)
 
 
 async def test_dev_waits_for_a_short_command_to_finish():

@@ -2,7 +2,6 @@ import asyncio
 import os
 import signal
 import socket
-import sys
 import urllib.request
 
 import pytest
@@ -13,6 +12,7 @@ from recloser.breakers.base.names import SEARCH_ATTRIBUTES
 from recloser.devserver.binary import ServerError, find_binary
 from recloser.devserver.server import LocalServer, database_in_use
 from tests.fleet import until
+from tests.interpreter import python
 
 OWNER = """
 import asyncio, pathlib, signal, sys
@@ -78,9 +78,7 @@ async def test_search_attributes_are_added_to_a_database_made_without_them(tmp_p
 async def test_the_server_survives_ctrl_c_but_not_the_death_of_its_owner(tmp_path):
     database = tmp_path / "state.db"
     owner = await asyncio.create_subprocess_exec(
-        sys.executable,
-        "-c",
-        OWNER,
+        *python(OWNER),
         database,
         stdout=asyncio.subprocess.PIPE,
         start_new_session=True,

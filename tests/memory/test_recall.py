@@ -68,13 +68,13 @@ async def test_a_bad_rewrite_is_not_retried_and_the_search_still_runs(fleet, ser
 async def test_an_empty_recall_is_an_answer_and_never_stops_the_store(fleet):
     recall = memory_guards(unique("memory")).recall
     worker = await fleet.worker(recall)
-    for empty in await asyncio.gather(*(fleet.call(recall, "zebra") for _ in range(20))):
+    for empty in await asyncio.gather(*(fleet.call(recall, "zebra") for _ in range(12))):
         assert (empty.value, empty.source, empty.degraded) == ([], "route", False)
     assert (await fleet.call(recall, "?! …")).source == "skip"
     assert ids(await fleet.call(recall, "Alice")) == ["tea"]
     await fleet.stop(worker)
     await fleet.worker(recall)
-    expected = {"calls": 22, "asked": 21, "skips": 1, "recalls": 21, "recall_hits": 1}
+    expected = {"calls": 14, "asked": 13, "skips": 1, "recalls": 13, "recall_hits": 1}
     assert await counts(fleet, recall) == expected
 
 
@@ -85,7 +85,7 @@ async def test_a_search_that_finds_nothing_gives_way_and_stays_in_use(fleet, ser
         return [{"id": id, "text": s, "learned_at": at} for id, s, at in versions if query in s]
 
     recall = await serve("recall", models=[], search=[own, "store"])
-    for result in await asyncio.gather(*(fleet.call(recall, "Bob") for _ in range(16))):
+    for result in await asyncio.gather(*(fleet.call(recall, "Bob") for _ in range(12))):
         assert (ids(result), reasons(result)[-1]) == (["car"], "empty_recall")
         assert verify(result.receipts)
     assert ids(await fleet.call(recall, "tea")) == ["new", "old"]

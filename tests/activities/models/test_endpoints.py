@@ -6,7 +6,6 @@ import json
 import socket
 import struct
 import subprocess
-import sys
 import zlib
 
 import anthropic
@@ -17,6 +16,7 @@ import pytest
 from recloser.activities.models import Models
 from recloser.breakers.base.budget import Cost
 from recloser.testing.behaviours import answer, error, raw, reset
+from tests.interpreter import python
 
 
 def test_importing_loads_no_sdk_and_preparing_only_the_one_in_use():
@@ -29,7 +29,7 @@ print(heavy & sys.modules.keys())
 Models().prepare([Model("fake:m"), Model("unset:m")])
 print(heavy - sys.modules.keys())
 """
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [
+    assert subprocess.check_output(python(code), text=True).split() == [
         "set()",
         "{'anthropic'}",
     ]

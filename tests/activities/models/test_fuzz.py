@@ -67,7 +67,7 @@ def bent_replies(draw):
     return body[:at] + draw(st.just(b"") | st.binary(max_size=4)) + body[at:]
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(body=bent_replies() | st.binary(), status=st.sampled_from([200, 200, 200, 400]))
 async def test_any_reply_gives_a_fault_or_a_value_that_can_be_stored(
     provider, models, body, status

@@ -35,7 +35,8 @@ def loop(provider, models):
 @pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 @pytest.mark.parametrize("first", ROUTES)
 async def test_a_loop_ends_whichever_provider_takes_each_turn(loop, first, stream):
-    for later in product(ROUTES, repeat=2):
+    # Streaming changes only how a reply is read, so each provider need see each one's just once.
+    for later in product(ROUTES, [first] if stream else ROUTES):
         routes = [route(name, stream=stream) for name in (first, *later)]
         assert await loop(routes) == Status(shipped=2)
 

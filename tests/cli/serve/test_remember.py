@@ -89,23 +89,33 @@ def test_a_file_that_is_no_store_is_left_untouched():
     assert "nothing was loaded" in result.stderr
 
 
-@pytest.mark.parametrize("model", ["", "fake:m"])
-def test_the_ready_made_recall_finds_what_was_loaded(server, provider, model):
+RECALL = ["run", "recloser.memory:recall", "-", "--key"]
+MEMORIES = "id,text\n1,東京は首都です\n2,Her beverage: tea\n"
+QUERIES = "東京\nwhat does she like to drink?\n"
+
+
+def recalled(output):
+    return [json.loads(line)["value"] for line in output.splitlines()]
+
+
+def test_the_ready_made_recall_finds_what_was_loaded(server):
+    remember("a.csv", MEMORIES, "--key", "plain")
+    ran = CliRunner().invoke(app, [*RECALL, "plain"], input=QUERIES, env=server.env)
+    [city], drink = recalled(ran.stdout)
+    assert list(city) == ["id", "text", "score", "learned_at"]
+    assert (ran.exit_code, city["id"], drink) == (0, "1", [])
+
+
+def test_the_ready_made_recall_rewrites_with_the_model_that_the_environment_names(server, provider):
     provider.script("m", "beverage")
-    key = model or "plain"
-    remember("a.csv", "id,text\n1,東京は首都です\n2,Her beverage: tea\n", "--key", key)
-    env = os.environ | server.env | {"RECLOSER_MEMORY_MODEL": model}
-    output = subprocess.run(
-        [sys.executable, "-m", "recloser", "run", "recloser.memory:recall", "-", "--key", key],
-        input="東京\nwhat does she like to drink?\n",
-        env=env,
-        stdout=subprocess.PIPE,
+    remember("a.csv", MEMORIES, "--key", "modelled")
+    output = subprocess.check_output(  # the variable is read on import
+        [sys.executable, "-m", "recloser", *RECALL, "modelled"],
+        input=QUERIES,
+        env=os.environ | server.env | {"RECLOSER_MEMORY_MODEL": "fake:m"},
         encoding="utf-8",
-        check=True,
-    ).stdout
-    city, drink = (json.loads(line)["value"] for line in output.splitlines())
-    assert [list(memory) for memory in city] == [["id", "text", "score", "learned_at"]]
-    assert [memory["id"] for memory in city + drink] == (["1", "2"] if model else ["1"])
+    )
+    assert [[memory["id"] for memory in each] for each in recalled(output)] == [["1"], ["2"]]
 
 
 def test_a_file_with_no_text_column_is_refused_once():

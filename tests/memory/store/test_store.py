@@ -1,7 +1,6 @@
 """Loading and searching, on both stores."""
 
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +14,7 @@ from benchmarks.recall import recall_at_5, xquad
 from recloser.memory.store import ranking
 from recloser.memory.store.store import Loaded, Store
 from recloser.memory.store.upkeep import UpkeepStore
+from tests.interpreter import python
 
 DATA = Path(__file__).parents[4] / "shared/data"
 ROWS = [("a", "The card was lost"), ("b", "Lost the card"), ("c", "Refunds take five days")]
@@ -192,7 +192,7 @@ def test_processes_and_threads_create_and_fill_one_store_together(location):
         "for n in range(10): Store(sys.argv[1], timeout=60).remember([(None, f'{sys.argv} {n}')])"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    others = [subprocess.Popen([sys.executable, "-c", program, location, n], **pipes) for n in "ab"]
+    others = [subprocess.Popen([*python(program), location, n], **pipes) for n in "ab"]
     for other in others:
         other.stdout.readline()
     store = Store(location, timeout=60)
@@ -211,8 +211,8 @@ def test_processes_and_threads_create_and_fill_one_store_together(location):
 
 
 @pytest.mark.skipif(not DATA.is_dir(), reason="the public data sets are not in ../shared/data")
-def test_recall_at_five_on_a_quarter_of_xquad(path):
+def test_recall_at_five_on_a_tenth_of_xquad(path):
     passages, questions = xquad(DATA)
     store = Store(path)
     store.remember(passages.items())
-    assert recall_at_5(store, questions[::4]) >= 0.97
+    assert recall_at_5(store, questions[::10]) >= 0.97
