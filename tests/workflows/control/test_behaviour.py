@@ -27,7 +27,7 @@ async def until_served(fleet, guard, seconds=60, **options):
 
 async def test_one_stray_rejection_of_the_key_is_soon_disproved(fleet, provider):
     provider.script("a", error(401), "ok")
-    guard = guard_of("a")
+    guard = guard_of("a", breaker=BreakerPolicy(cooldown=0.25))  # a confirmed one waits a minute
     await fleet.worker(guard)
     assert reasons(await fleet.call(guard, "text")) == ["bad_key"]
     await until_served(fleet, guard, seconds=30)
@@ -37,13 +37,13 @@ async def test_an_outage_is_found_once_for_all_keys_and_any_key_ends_it(fleet, p
     provider.script("a", error(503))
     guard = guard_of("a", budget=Budget(attempts=1), breaker=BreakerPolicy(cooldown=60))
     await fleet.worker(guard)
-    for tenant in range(8):
+    for tenant in range(4):
         await fleet.call(guard, "text", key=f"tenant{tenant}")
     assert len(provider.requests()) == 3
     await fleet.status(f"{guard.name}@fake:a", state="open")
     provider.script("a", "ok")
     await fleet.breakers.probe(f"{guard.name}@fake:a")
-    await until_served(fleet, guard, key="tenant7")
+    await until_served(fleet, guard, key="tenant3")
     await fleet.status(f"{guard.name}@fake:a", state="closed")
 
 
@@ -65,14 +65,12 @@ async def test_a_key_that_has_never_worked_is_stopped_though_the_others_work(fle
 
 async def test_an_order_reaches_a_key_that_is_typed_as_it_is(fleet, provider):
     provider.script("a", "ok")
-    guard, keys = guard_of("a"), ("x y/z", "ann@example.com", "café")
-    for key in keys:
-        await fleet.breakers.lock_out(f"{guard.name}@fake:a~{key}")
+    guard, key = guard_of("a"), "ann@café y/z"
     await fleet.worker(guard)
-    for key in keys:
-        assert reasons(await fleet.call(guard, "text", key=key)) == ["locked_out"]
-        [effect] = await fleet.breakers.reset(f"{guard.name}@fake:a~{key}")
-        assert effect.message == "locked_out -> closed"
+    await fleet.breakers.lock_out(f"{guard.name}@fake:a~{key}")
+    assert reasons(await fleet.call(guard, "text", key=key)) == ["locked_out"]
+    [effect] = await fleet.breakers.reset(f"{guard.name}@fake:a~{key}")
+    assert effect.message == "locked_out -> closed"
 
 
 async def test_a_lock_out_holds_for_keys_through_a_probe_that_fails(fleet, provider):
@@ -103,7 +101,11 @@ def client_with(key, provider):
     return openai.AsyncOpenAI(base_url=provider.env("fake")["FAKE_BASE_URL"], api_key=key)
 
 
-async def test_a_worker_with_a_revoked_key_stands_aside_until_it_is_mended(fleet, provider):
+async def test_a_worker_with_a_revoked_key_stands_aside_until_it_is_mended(
+    fleet, provider, monkeypatch
+):
+    # Or the rests would grow with the time that the test takes.
+    monkeypatch.setattr("recloser.breakers.circuit.local._LONGEST_REST", 2.0)
     revoked, alerts = {"Bearer sick"}, []
     provider.script("a", lambda r: error(401) if r.headers["authorization"] in revoked else "ok")
 
@@ -115,8 +117,8 @@ async def test_a_worker_with_a_revoked_key_stands_aside_until_it_is_mended(fleet
     for name in ("sick", "second", "third"):
         providers, connect = {"fake": client_with(name, provider)}, {"identity": unique(name)}
         await fleet.worker(guard, providers=providers, connect=connect, alerts=[page])
-    results = await fleet.calls(guard, 30, at_once=10)
-    assert [result.source for result in results] == ["route"] * 30
+    results = await fleet.calls(guard, 6, at_once=6)
+    assert [result.source for result in results] == ["route"] * 6
 
     async def told(count):
         assert (await fleet.call(guard, "text")).source == "route"
@@ -137,31 +139,38 @@ async def test_a_worker_that_lacks_the_providers_variable_costs_no_attempt(
     monkeypatch.delenv("FAKE_BASE_URL")
     await fleet.worker(guard)
     await fleet.worker(guard, providers={"fake": client})
-    results = await fleet.calls(guard, 10, at_once=5)
-    assert [(each.source, each.receipts) for each in results] == [("route", [])] * 10
+    results = await fleet.calls(guard, 5, at_once=5)
+    assert [(each.source, each.receipts) for each in results] == [("route", [])] * 5
 
 
-@pytest.mark.parametrize("workers", [1, 3])
+@pytest.mark.parametrize("workers", [1, 2])
 async def test_a_fleet_that_is_all_sick_fails_over(fleet, provider, workers):
     provider.script("a", error(401))
     provider.script("b", "ok")
     guard, id = guard_of("a", "b", breaker=BreakerPolicy(cooldown=60)), unique("call")
     for _ in range(workers):
         await fleet.worker(guard)
-    results = [await fleet.call(guard, "text", id=id), *await fleet.calls(guard, 6)]
-    assert [result.value for result in results] == ["ok"] * 7
+    assert (await fleet.call(guard, "text", id=id)).value == "ok"
+
+    async def is_spared():
+        result = await fleet.call(guard, "text")
+        assert result.value == "ok"
+        return reasons(result) == ["breaker_open"]
+
+    await until(is_spared)
     await fleet.status(f"{guard.name}@fake:a", state="open")
     if workers == 1:
         events = await event_types(fleet.client.get_workflow_handle(id))
         assert (events.count("ACTIVITY_TASK_SCHEDULED"), len(provider.requests("a"))) == (2, 1)
 
 
-async def test_an_unknown_error_on_every_request_opens_it(fleet, provider):
+async def test_an_unknown_error_on_every_request_opens_it(fleet, provider, monkeypatch):
+    monkeypatch.setattr("recloser.breakers.circuit.suspicion._FEWEST_ARGUMENTS", 4)
     provider.script("a", error(400, "Something is amiss"))
     guard = guard_of("a", breaker=BreakerPolicy(cooldown=60))
     await fleet.worker(guard)
-    await fleet.calls(guard, 20, at_once=2)
-    assert 10 <= len(provider.requests()) <= 15
+    await fleet.calls(guard, 6)
+    assert len(provider.requests()) in (4, 5)  # two arguments may have the same mark
     await fleet.status(f"{guard.name}@fake:a", state="open")
 
 

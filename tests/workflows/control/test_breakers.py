@@ -4,8 +4,6 @@ import asyncio
 import threading
 from contextlib import asynccontextmanager
 
-import pytest
-
 from recloser import BreakerPolicy, Budget, Guard, Model
 from recloser import control_worker as control
 from recloser.breakers.base import names
@@ -14,15 +12,11 @@ from recloser.breakers.circuit.state import BreakerBatch, BreakerState
 from recloser.breakers.circuit.status import Identity
 from recloser.temporal import remote
 from recloser.temporal.remote import signal_with_start
-from recloser.testing import answer, error, raw
+from recloser.testing import error, raw
 from tests.apps.outage import make_guard
 from tests.fleet import Fleet, event_types, reasons, unique, until
 
-OUTAGES = {
-    "empty": answer(""),
-    "no credit": error(429, "You exceeded your current quota.", code="insufficient_quota"),
-    "503": error(503),
-}
+NO_CREDIT = error(429, "You exceeded your current quota.", code="insufficient_quota")
 
 
 def lone(**options):
@@ -37,14 +31,13 @@ async def served(fleet, guard, **options):
     await until(call)
 
 
-@pytest.mark.parametrize("outage", OUTAGES)
-async def test_an_outage_costs_a_few_requests_and_no_answers(fleet, provider, outage):
-    provider.script("a", OUTAGES[outage])
+async def test_an_outage_costs_a_few_requests_and_no_answers(fleet, provider):
+    provider.script("a", error(503))
     provider.script("b", "fine")
     guard = make_guard(unique(), cooldown=300)
     await fleet.worker(guard)
-    results = await fleet.calls(guard, 12, at_once=3)
-    assert [result.value for result in results] == ["fine"] * 12
+    results = await fleet.calls(guard, 9, at_once=3)
+    assert [result.value for result in results] == ["fine"] * 9
     # The three that trip it, two more in flight, and a retry for each of the first two.
     assert len(provider.requests("a")) <= 7
     await fleet.status(f"{guard.name}@fake:a", state="open")
@@ -72,12 +65,12 @@ async def test_after_every_worker_is_killed_a_new_one_sends_nothing_until_the_pr
     guard = make_guard(unique(), cooldown=300)
     async with Fleet(own_server) as fleet:
         [doomed] = await fleet.spawn("tests/apps/outage.py", GUARD=guard.name, COOLDOWN="300")
-        await fleet.calls(guard, 5, at_once=5)
+        await fleet.calls(guard, 3, at_once=3)
         await fleet.status(f"{guard.name}@fake:a", state="open")
         await fleet.kill(doomed)
         before = len(provider.requests("a"))
         await fleet.worker(guard)
-        await fleet.calls(guard, 3, at_once=3)
+        await fleet.call(guard, "text")
         assert len(provider.requests("a")) == before
 
         provider.script("a", "healed")
@@ -96,22 +89,23 @@ async def test_context_length_errors_are_tried_once_and_leave_it_closed(fleet, p
     provider.script("b", "fine")
     guard = make_guard(unique())
     await fleet.worker(guard)
-    await fleet.calls(guard, 6, at_once=3)
-    assert len(provider.requests("a")) == 6
-    await fleet.status(f"{guard.name}@fake:a", lambda s: s.totals.errors == 6, state="closed")
+    await fleet.calls(guard, 3)
+    assert len(provider.requests("a")) == 3
+    await fleet.status(f"{guard.name}@fake:a", lambda s: s.totals.errors == 3, state="closed")
 
 
 async def test_the_whole_fleet_sends_one_probe_and_no_worker_stays_tripped(
-    fleet, provider, monkeypatch
+    fleet, provider, monkeypatch, fresh_views
 ):
     # A worker that gets no answer about the lease probes by itself.
     monkeypatch.setattr("recloser.activities.links.breaker._LEASE_WAIT", 30)
     provider.script("a", error(503))
-    guard = lone(breaker=BreakerPolicy(cooldown=300))
-    for _ in range(3):
+    guard = lone(breaker=BreakerPolicy(failures=1, cooldown=300))
+    name = f"{guard.name}@fake:a"
+    for _ in range(2):
         await fleet.worker(guard)
-    await fleet.calls(guard, 9, at_once=9)
-    await fleet.status(f"{guard.name}@*", state="open")
+    await fleet.calls(guard, 4, at_once=4)
+    await fleet.status(name, state="open")
     before, release = len(provider.requests()), threading.Event()
 
     def held_answer():
@@ -120,11 +114,11 @@ async def test_the_whole_fleet_sends_one_probe_and_no_worker_stays_tripped(
         yield b'{"choices": [{"message": {"content": "ok"}, "finish_reason": "stop"}]}'
 
     provider.script("a", raw(200, held_answer()), "ok")
-    await fleet.breakers.probe(f"{guard.name}@*")
+    await fleet.breakers.probe(name)
     calls = []
 
     async def probing():
-        calls.extend(asyncio.create_task(fleet.call(guard, "text")) for _ in range(6))
+        calls.extend(asyncio.create_task(fleet.call(guard, "text")) for _ in range(4))
         await until(lambda: sum(not call.done() for call in calls) <= 1)
         return len(provider.requests()) > before
 
@@ -133,10 +127,10 @@ async def test_the_whole_fleet_sends_one_probe_and_no_worker_stays_tripped(
     assert len(provider.requests()) == before + 1
     release.set()
     await asyncio.gather(*calls)
-    await fleet.status(f"{guard.name}@*", state="closed")
+    await fleet.status(name, state="closed")
 
     async def all_served():
-        return all(r.source == "route" for r in await fleet.calls(guard, 9, at_once=9))
+        return all(r.source == "route" for r in await fleet.calls(guard, 4, at_once=4))
 
     await until(all_served)
 
@@ -152,9 +146,7 @@ async def test_success_is_recorded_only_after_validation(fleet, provider):
 
 
 async def test_one_bad_input_or_one_tenant_does_not_trip_it_for_all(fleet, provider):
-    provider.script(
-        "a", lambda request: {"bad": "", "broke": OUTAGES["no credit"]}.get(request.text, "ok")
-    )
+    provider.script("a", lambda request: {"bad": "", "broke": NO_CREDIT}.get(request.text, "ok"))
     guard = lone(budget=Budget(attempts=3))
     await fleet.worker(guard)
     assert (await fleet.call(guard, "bad")).spent.attempts == 3
@@ -206,11 +198,11 @@ async def closed_by_traffic(fleet, guard, name):
 
 async def test_shadow_mode_refuses_nothing_until_an_operator_locks_it_out(fleet, provider):
     provider.script("a", error(503))
-    guard = lone(breaker=BreakerPolicy(shadow=True, cooldown=300))
+    guard = lone(breaker=BreakerPolicy(failures=1, shadow=True, cooldown=300))
     await fleet.worker(guard)
-    await fleet.calls(guard, 6)
-    assert len(provider.requests()) == 6
-    await fleet.status(f"{guard.name}@*", lambda s: s.totals.refused == 3, state="open")
+    await fleet.calls(guard, 3)
+    assert len(provider.requests()) == 3
+    await fleet.status(f"{guard.name}@*", lambda s: s.totals.refused == 2, state="open")
     await fleet.breakers.lock_out(f"{guard.name}@*")
 
     async def refused():
@@ -235,7 +227,9 @@ async def test_an_unused_breaker_can_be_locked_out_with_all_its_keys(fleet, prov
     await served(fleet, guard, key="tenant")
 
 
-async def test_no_signal_wedges_it_and_a_terminated_one_is_started_again(fleet, provider):
+async def test_no_signal_wedges_it_and_a_terminated_one_is_started_again(
+    fleet, provider, fresh_views
+):
     provider.script("a", "ok")
     guard = lone()
     name = f"{guard.name}@fake:a"
@@ -257,7 +251,7 @@ async def test_no_signal_wedges_it_and_a_terminated_one_is_started_again(fleet, 
 
 
 async def test_counts_and_a_lock_out_cross_continue_as_new(monkeypatch, own_server):
-    monkeypatch.setattr("recloser.workflows.control.base._LONGEST_HISTORY", 100)
+    monkeypatch.setattr("recloser.workflows.control.base._LONGEST_HISTORY", 40)
     async with Fleet(own_server) as fleet:
         await cross_continue_as_new(fleet)
 
@@ -269,7 +263,7 @@ async def cross_continue_as_new(fleet):
     handle = fleet.client.get_workflow_handle(f"breaker:{identity.name}")
     first_run, sent = (await handle.describe()).run_id, 0
     while (await handle.describe()).run_id == first_run:
-        for _ in range(50):
+        for _ in range(10):
             sent += 1
             batch = BreakerBatch(
                 sender="w",

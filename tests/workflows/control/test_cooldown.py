@@ -6,7 +6,7 @@ import pytest
 
 from recloser import BreakerPolicy, Budget
 from recloser.testing import error
-from tests.fleet import reasons, until
+from tests.fleet import reasons
 from tests.workflows.control.test_behaviour import guard_of, until_served
 
 AN_HOUR_AT_MOST = {
@@ -15,8 +15,16 @@ AN_HOUR_AT_MOST = {
 }
 
 
+@pytest.fixture(autouse=True)
+def refusals_told_at_once(monkeypatch):
+    monkeypatch.setattr("recloser.breakers.circuit.calm.refusals_wait", lambda *_, **__: 0.0)
+
+
 @pytest.mark.parametrize("keys", [[None] * 3, "abc"])
-async def test_traffic_finds_a_healed_route_long_before_its_cooldown_ends(fleet, provider, keys):
+async def test_traffic_finds_a_healed_route_long_before_its_cooldown_ends(
+    fleet, provider, monkeypatch, keys
+):
+    monkeypatch.setattr("recloser.breakers.circuit.cooldown._YOUNGEST", 0.1)
     provider.script("a", error(503))
     guard = guard_of("a", **AN_HOUR_AT_MOST)
     await fleet.worker(guard)
@@ -35,10 +43,5 @@ async def test_one_guards_traffic_counts_for_the_guard_that_probes_their_account
     await fleet.worker(quiet, busy)
     assert reasons(await fleet.call(quiet, "text")) == ["no_credit"]
     await fleet.status(f"{quiet.name}@fake:a", state="open")
-
-    async def has_come_forward():
-        await fleet.call(busy, "text")
-        status = await fleet.status(f"{quiet.name}@fake:a")
-        return status.next_probe < time.time() + 600
-
-    await until(has_come_forward)
+    await fleet.calls(busy, 2)
+    await fleet.status(f"{quiet.name}@fake:a", lambda status: status.next_probe < time.time() + 600)

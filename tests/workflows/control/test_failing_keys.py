@@ -6,7 +6,9 @@ from recloser import BreakerPolicy, Budget, Guard
 from tests.fleet import reasons, unique
 
 
-async def test_a_key_that_has_worked_and_then_always_raises_is_stopped_alone(fleet):
+async def test_a_key_that_has_worked_and_then_always_raises_is_stopped_alone(fleet, monkeypatch):
+    monkeypatch.setattr("recloser.breakers.circuit.suspicion._FEWEST_ARGUMENTS", 4)
+
     @activity.defn(name=unique("look_up"))
     async def look_up(text: str) -> str:
         if text.startswith("broken"):
@@ -17,8 +19,8 @@ async def test_a_key_that_has_worked_and_then_always_raises_is_stopped_alone(fle
     guard = Guard(unique(), routes=[look_up], fallback=str, **options)
     await fleet.worker(guard)
     await fleet.call(guard, "sound", key="broken")
-    # Ten do it, unless two arguments have the same mark.
-    for number in range(15):
+    # Four do it, unless two arguments have the same mark.
+    for number in range(9):
         last = reasons(await fleet.call(guard, f"broken {number}", key="broken"))
         assert not (await fleet.call(guard, "sound", key="sound")).degraded
         if last != ["unclassified"]:

@@ -4,7 +4,9 @@ from recloser import Guard, Model
 from tests.fleet import reasons, unique, until
 
 
-async def test_a_glob_stops_later_keys_where_it_can_and_says_so_where_it_cannot(fleet, provider):
+async def test_a_glob_stops_later_keys_where_it_can_and_says_so_where_it_cannot(
+    fleet, provider, fresh_views
+):
     provider.script("a", "fine")
     provider.script("b", "fine")
     guard = Guard(unique(), routes=[Model("fake:a"), Model("fake:b")], fallback=str)

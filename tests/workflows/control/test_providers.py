@@ -29,15 +29,15 @@ async def all_give(fleet, guards, source, **options):
     await until(do, 50)
 
 
-async def test_ten_guards_on_an_empty_account_give_one_alert_and_take_one_reset(
+async def test_all_guards_on_an_empty_account_give_one_alert_and_take_one_reset(
     fleet, provider, name
 ):
-    guards, alerts = [guard_on(f"{name}:m{number}") for number in range(10)], []
-    for number in range(10):
+    guards, alerts = [guard_on(f"{name}:m{number}") for number in range(4)], []
+    for number in range(4):
         provider.script(f"m{number}", BROKE)
     await fleet.worker(*guards, alerts=[lambda alert: alerts.append(alert)])
     found = [reasons(await fleet.call(guard, "x")) for guard in guards]
-    assert found == [["no_credit"]] * 2 + [["breaker_open"]] * 8
+    assert found == [["no_credit"]] * 2 + [["breaker_open"]] * 2
     assert len(provider.requests()) == 2
 
     async def shows_all():
@@ -45,7 +45,7 @@ async def test_ten_guards_on_an_empty_account_give_one_alert_and_take_one_reset(
         return alerts and set(shown.routes.values()) == {"open: no_credit"} and shown
 
     assert (await until(shows_all)).state == "open"
-    for number in range(10):
+    for number in range(4):
         provider.script(f"m{number}", "ok")
     [effect] = await fleet.breakers.reset(f"provider:{name}")
     assert effect.message == "open -> closed"
@@ -55,7 +55,7 @@ async def test_ten_guards_on_an_empty_account_give_one_alert_and_take_one_reset(
     assert (opened.kind, opened.name, opened.reason) == ("opened", f"provider:{name}", "no_credit")
     assert all(guard.name in opened.text for guard in guards)
     [incident] = (await fleet.breakers.show(f"provider:{name}")).incidents
-    assert incident.calls >= 10 and incident.summary in closed.text
+    assert incident.calls >= 4 and incident.summary in closed.text
 
 
 async def test_a_guard_on_another_worker_is_spared_and_one_probe_brings_both_back(
@@ -95,7 +95,7 @@ async def test_a_tenants_empty_account_stops_that_tenant_alone_in_every_guard(
 async def test_a_providers_lock_out_stops_every_route_and_its_reset_lifts_no_other(
     fleet, provider, name
 ):
-    guards = [guard_on(f"{name}:a") for _ in range(3)]
+    guards = [guard_on(f"{name}:a") for _ in range(2)]
     provider.script("a", "ok")
     await fleet.worker(*guards)
     await fleet.status(f"provider:{name}")

@@ -1,6 +1,5 @@
 """The scorecard's counts and its gates, end to end."""
 
-import itertools
 from collections import Counter
 from datetime import timedelta
 from functools import partial
@@ -134,38 +133,41 @@ async def test_every_metric_equals_an_independent_count(provider, own_server):
     assert history.normal_quality == 0.5
 
 
-async def test_steady_no_ops_open_the_gate_until_the_route_heals(fleet, provider, monkeypatch):
+async def test_steady_no_ops_open_the_gate_until_the_route_heals(
+    fleet, provider, monkeypatch, fresh_views
+):
     monkeypatch.setattr("recloser.breakers.scorecard.gate._ONE_IN", 2)
-    replies, alerts = itertools.cycle(["ok", "ok", ""]), []
-    provider.script("a", lambda request: next(replies))
+    monkeypatch.setattr("recloser.breakers.scorecard.metrics.FEWEST_SAMPLES", 6)
+    provider.script("a", "", "", "ok", "", "", "ok")
     guard = Guard(
         unique(),
         routes=[MODEL],
         budget=ONCE,
         fallback=lambda text: "fallback",
-        critical=["null_output_rate"],
+        # Four no-ops in six calls are surely red, and none in seven surely not.
+        critical={"null_output_rate": (0.1, 0.3)},
     )
-    gate = f"{guard.name}@gate"
+    gate, alerts = f"{guard.name}@gate", []
     await fleet.worker(guard, alerts=alerts.append)
+    await fleet.calls(guard, 6)
+    await fleet.status(gate, state="open")
 
-    async def traffic_finds(state):
-        await fleet.calls(guard, 5)
-        return [status.state for status in await fleet.breakers.status(gate)] == [state]
-
-    await until(lambda: traffic_finds("open"))
     await until(lambda: gated(fleet, guard))
-    results = await fleet.calls(guard, 8, at_once=4)
-    assert [(r.value, reasons(r)) for r in results].count(("fallback", ["gate_open"])) == 4
+    results = await fleet.calls(guard, 4, at_once=4)
+    assert [(r.value, reasons(r)) for r in results].count(("fallback", ["gate_open"])) == 2
     await fleet.status(gate, state="open", generation=1)
     await fleet.status(f"{guard.name}@fake:a", state="closed", generation=0)
-    assert f"{gate} is open" in (await fleet.breakers.scorecard()).problems
 
-    provider.script("a", "ok")
+    async def is_a_problem():
+        return f"{gate} is open" in (await fleet.breakers.scorecard()).problems
+
+    await until(lambda: is_counted(fleet, guard.name))
+    await until(is_a_problem)
+
     monkeypatch.setattr("recloser.breakers.scorecard.gate._ONE_IN", 1)
-    await until(lambda: traffic_finds("closed"))
-    await until(lambda: len(alerts) == 2)
-    await fleet.calls(guard, 4, at_once=4)
+    await fleet.calls(guard, 6, at_once=6)
     await fleet.status(gate, state="closed", generation=2)
+    await until(lambda: len(alerts) == 2)
     assert [alert.kind for alert in alerts] == ["opened", "closed"]
 
     await fleet.breakers.lock_out(gate)

@@ -11,6 +11,7 @@ from temporalio.exceptions import ApplicationError, CancelledError
 
 from recloser import BreakerPolicy, Budget, Cache, Guard, Model, Unrecovered
 from recloser.breakers.call.receipts import verify
+from recloser.breakers.call.recovery import MOST_HAND_BACKS
 from recloser.testing import answer, error, silence
 from tests.fleet import reasons, unique, until
 
@@ -234,7 +235,15 @@ async def test_a_mistake_in_the_program_fails_the_workflow(fleet, provider, opti
     assert guard.name in str(raised.value.cause)
 
 
-async def test_a_guard_that_the_worker_does_not_know_fails_the_workflow(fleet, provider):
+@pytest.fixture
+def few_hand_backs(monkeypatch):
+    """No other worker will come, so the search for one may be short."""
+    monkeypatch.setitem(MOST_HAND_BACKS, "unknown_route", 2)
+
+
+async def test_a_guard_that_the_worker_does_not_know_fails_the_workflow(
+    fleet, provider, few_hand_backs
+):
     await fleet.worker(triage())
     with pytest.raises(WorkflowFailureError) as raised:
         await fleet.call(triage(), "x")
@@ -267,7 +276,9 @@ class Patient:
         return self.errors > 0
 
 
-async def test_a_run_can_use_a_guard_that_an_earlier_worker_did_not_know(fleet, provider):
+async def test_a_run_can_use_a_guard_that_an_earlier_worker_did_not_know(
+    fleet, provider, few_hand_backs
+):
     provider.script("a", "known")
     old = await fleet.worker(workflows=[Patient], max_cached_workflows=0)
     handle = await fleet.start(Patient.run)
@@ -308,18 +319,16 @@ async def test_cancelling_ends_the_attempt_and_runs_no_fallback(fleet, provider)
     await fleet.status(f"{guard.name}@*", state="closed", streak=0)
 
 
-@pytest.mark.parametrize("code", ["missing_key", "deadline", "refusal", "over_budget"])
-async def test_a_no_ops_reason_that_is_spelled_like_a_built_in_one_is_only_a_no_op(
-    fleet, provider, code
-):
+async def test_a_no_ops_reason_that_is_spelled_like_a_built_in_one_is_only_a_no_op(fleet, provider):
     provider.script("a", answer("text", usage=(98, 1)))
-    guard = Guard(
-        unique(), routes=[A], noop=lambda *_: code, budget=Budget(attempts=2), fallback=str
-    )
+    options = {"budget": Budget(attempts=2), "breaker": BreakerPolicy(failures=5)}
+    guard = Guard(unique(), routes=[A], noop=lambda _, code: code, fallback=str, **options)
     await fleet.worker(guard)
-    result = await fleet.call(guard, "text")
-    assert (reasons(result), result.spent.usd) == ([code] * 2, pytest.approx(0.0002))
-    await fleet.status(f"{guard.name}@fake:a", streak=1)
+    codes = ["missing_key", "deadline", "refusal", "over_budget"]
+    results = await asyncio.gather(*(fleet.call(guard, code) for code in codes))
+    assert list(map(reasons, results)) == [[code] * 2 for code in codes]
+    assert [result.spent.usd for result in results] == pytest.approx([0.0002] * 4)
+    await fleet.status(f"{guard.name}@fake:a", streak=4)
 
 
 async def test_a_skip_does_not_wait_out_a_pause(fleet, provider):

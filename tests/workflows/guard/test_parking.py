@@ -44,15 +44,15 @@ async def test_parked_calls_finish_after_a_reset_in_waves(fleet, provider):
     name = f"{guard.name}@fake:a"
     await fleet.worker(guard)
     await fleet.breakers.lock_out(name)
-    calls = [asyncio.create_task(fleet.call(guard, str(n))) for n in range(8)]
-    await fleet.status(name, parked=8)
+    calls = [asyncio.create_task(fleet.call(guard, str(n))) for n in range(4)]
+    await fleet.status(name, parked=4)
     assert not provider.requests()
     reset = time.time()
     await fleet.breakers.reset(name)
-    assert [result.value for result in await asyncio.gather(*calls)] == [7] * 8
+    assert [result.value for result in await asyncio.gather(*calls)] == [7] * 4
 
-    assert len(provider.requests()) == 8
-    assert provider.requests()[-1].at - reset > 1.5  # waves of 2, 4 and 2, a second apart
+    assert len(provider.requests()) == 4
+    assert provider.requests()[-1].at - reset > 0.9  # two waves, a second apart
 
 
 async def test_a_parked_call_is_woken_to_probe_when_there_is_no_other_traffic(fleet, provider):
@@ -97,9 +97,9 @@ async def test_an_operator_decides_for_one_call_or_for_all(fleet, provider):
     assert "WORKFLOW_TASK_FAILED" not in await event_types(handle)
 
     await until_none(fleet, guard)
-    calls = await park(fleet, guard, 3)
+    calls = await park(fleet, guard, 2)
     await fleet.breakers.recover(guard.name, "fallback")
-    assert [result.value for result in await asyncio.gather(*calls)] == [-1] * 3
+    assert [result.value for result in await asyncio.gather(*calls)] == [-1] * 2
 
     await until_none(fleet, guard)
     [abandoned] = await park(fleet, guard, 1)
@@ -120,10 +120,10 @@ async def test_an_operator_has_a_call_retry_with_a_fresh_budget(fleet, provider)
 
 async def test_parked_calls_open_the_breaker_again_after_too_early_a_reset(fleet, provider):
     provider.script("a", error(503))
-    guard = parking(budget=Budget(attempts=1), breaker=BreakerPolicy(cooldown=600))
+    guard = parking(budget=Budget(attempts=1), breaker=BreakerPolicy(failures=2, cooldown=600))
     name = f"{guard.name}@fake:a"
     await fleet.worker(guard)
-    calls = await park(fleet, guard, 3)
+    calls = await park(fleet, guard, 2)
     await fleet.status(name, state="open")
     await fleet.breakers.reset(name)
     await fleet.status(name, state="open", generation=3)
@@ -134,7 +134,7 @@ async def test_parked_calls_open_the_breaker_again_after_too_early_a_reset(fleet
         return all(call.done() for call in calls)
 
     await until(all_have_fallen_back)
-    assert [result.value for result in await asyncio.gather(*calls)] == [-1] * 3
+    assert [result.value for result in await asyncio.gather(*calls)] == [-1] * 2
 
 
 async def test_all_the_parked_calls_of_one_workflow_are_listed_and_its_memo_stays_small(

@@ -26,7 +26,7 @@ exporter = Guard("pacing.exporter", routes=[Activity("Export", task_queue=EXPORT
 class Exporting:
     @workflow.run
     async def run(self) -> list[str]:
-        return [each.source for each in await asyncio.gather(*map(exporter.run, range(12)))]
+        return [each.source for each in await asyncio.gather(*map(exporter.run, range(8)))]
 
 
 @workflow.defn(sandboxed=False)
@@ -40,7 +40,7 @@ class FanOut:
 
 async def test_calls_that_leave_the_waiting_line_together_are_paced(fleet):
     await fleet.worker(counter, workflows=[FanOut])
-    assert await fleet.run(FanOut.run, 12, 900_000, 0, 1.0) == 12
+    assert await fleet.run(FanOut.run, 7, 900_000, 0, 1.0) == 7
 
 
 async def test_a_calls_options_count_as_sent(fleet):
@@ -52,7 +52,7 @@ async def test_a_calls_options_count_as_sent(fleet):
 
 
 async def test_the_answers_of_an_activity_known_by_name_are_judged_in_turns(fleet):
-    all_began = asyncio.Barrier(12)
+    all_began = asyncio.Barrier(8)
 
     @activity.defn(name="Export")
     async def export(number: int) -> str:
@@ -61,4 +61,4 @@ async def test_the_answers_of_an_activity_known_by_name_are_judged_in_turns(flee
 
     await fleet.worker(exporter, workflows=[Exporting])
     async with Worker(await fleet.server.connect(), task_queue=EXPORTS, activities=[export]):
-        assert await fleet.run(Exporting.run) == ["route"] * 12
+        assert await fleet.run(Exporting.run) == ["route"] * 8

@@ -95,13 +95,14 @@ class Service:
 
 
 @pytest.fixture
-async def worker(fleet, provider):
+def serve(fleet, provider):
     provider.script("a", answer("fine", usage=(10, 10)))
-    await fleet.worker(*GUARDS.values(), workflows=[Rows, Chat, Service])
+    return lambda *names: fleet.worker(*map(GUARDS.get, names), workflows=[Rows, Chat, Service])
 
 
 @pytest.mark.parametrize(("name", "usd"), [("broke", None), ("priced", 0)])
-async def test_refused_calls_share_their_history_and_yield(fleet, provider, worker, name, usd):
+async def test_refused_calls_share_their_history_and_yield(fleet, provider, serve, name, usd):
+    await serve(name)
     for model in ("broke-1", "broke-2"):
         provider.script(model, error(402, "Insufficient Balance"))
     handle = await fleet.start(Rows.run, name, 125, usd, False)
@@ -111,18 +112,21 @@ async def test_refused_calls_share_their_history_and_yield(fleet, provider, work
     assert sum(call.count for call in (await fleet.breakers.explain(handle.id)).calls) == 125
 
 
-async def test_calls_that_wait_for_room_share_one_timer(fleet, worker):
-    handle = await fleet.start(Rows.run, "priced", 20, 0.01, True)
-    assert (await handle.result())[0] == 20
+async def test_calls_that_wait_for_room_share_one_timer(fleet, serve):
+    await serve("priced")
+    handle = await fleet.start(Rows.run, "priced", 12, 0.01, True)
+    assert (await handle.result())[0] == 12
     assert Counter(await event_types(handle))["TIMER_STARTED"] == 1
 
 
-async def test_an_activity_with_no_stated_bound_reserves_what_it_has_charged(fleet, worker):
-    assert await fleet.run(Rows.run, "charging", 20, 0.02, True) == [2, 0.02]
-    assert await fleet.run(Rows.run, "charging", 20, 0.025, True) == [2, 0.02]
+async def test_an_activity_with_no_stated_bound_reserves_what_it_has_charged(fleet, serve):
+    await serve("charging")
+    assert await fleet.run(Rows.run, "charging", 6, 0.02, True) == [2, 0.02]
+    assert await fleet.run(Rows.run, "charging", 6, 0.025, True) == [2, 0.02]
 
 
-async def test_a_summary_outlives_its_task_and_a_huge_result_is_clipped(fleet, provider, worker):
+async def test_a_summary_outlives_its_task_and_a_huge_result_is_clipped(fleet, provider, serve):
+    await serve("chat", "summary")
     provider.script("chat", "fine")
     provider.script("summary", "They talked.")
     receipts, carried = await fleet.run(Chat.run)
@@ -131,7 +135,8 @@ async def test_a_summary_outlives_its_task_and_a_huge_result_is_clipped(fleet, p
     assert ("clipped" in receipts, carried < 5000) == (True, True)
 
 
-async def test_a_handler_draws_on_a_task_that_is_about_to_open(fleet, worker):
+async def test_a_handler_draws_on_a_task_that_is_about_to_open(fleet, serve):
+    await serve("priced")
     handle = await fleet.start(Service.run)
     assert Counter(await handle.execute_update(Service.open_and_ask)) == {"route": 3, "fallback": 7}
     await handle.terminate()

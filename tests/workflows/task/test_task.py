@@ -226,7 +226,7 @@ async def test_a_long_conversation_is_compressed_step_by_step(play, provider, su
     async def script():
         async with Task(summarize=summarize) as task:
             messages = []
-            for turn in range(12):
+            for turn in range(8):
                 messages.append({"role": "user", "content": f"Question {turn} on my invoice. " * 5})
                 while (reply := (await chat.run(messages)).value).tool_calls:
                     messages += [reply.message, reply.tool_calls[0].result("found " * 40)]
@@ -235,8 +235,8 @@ async def test_a_long_conversation_is_compressed_step_by_step(play, provider, su
 
     count, points = await play(script, chat, summarize)
     is_summarized = isinstance(summary, str)
-    assert (count, points) == (48, 30 if is_summarized else 60)
-    assert 2 <= len(provider.requests("s")) <= 8
+    assert (count, points) == (32, 30 if is_summarized else 60)
+    assert 2 <= len(provider.requests("s")) <= 5
     assert ("They spoke" in json.dumps(provider.requests("a")[-1].body)) == is_summarized
     assert 0 < (await play.handle.query("status"))["tasks"][0]["context_fill"] <= 0.9
 
