@@ -1,5 +1,6 @@
 """The scorecard's counts and its gates, end to end."""
 
+import asyncio
 from collections import Counter
 from datetime import timedelta
 from functools import partial
@@ -65,7 +66,10 @@ async def is_counted(fleet, guard):
     return (await fleet.client.count_workflows(query)).count
 
 
-async def test_every_metric_equals_an_independent_count(provider, own_server):
+async def test_every_metric_equals_an_independent_count(provider, own_server, monkeypatch):
+    # A task that is handed to a worker just as it stops is lost until this time-out.
+    for module in ("temporal.remote", "workflows.control.base"):
+        monkeypatch.setattr(f"recloser.{module}.TASK_TIMEOUT", timedelta(seconds=10))
     provider.script("a", model)
     fields = ("rewrite", "found", "stated", "tools", "useful")
     rows = [
@@ -84,23 +88,27 @@ async def test_every_metric_equals_an_independent_count(provider, own_server):
 
         # One worker keeps no workflows in memory, so it replays them at every step.
         workers = [await start(), await start(max_cached_workflows=0)]
-        runs = [await fleet.start(Shift.run, shift, None) for shift in shifts[:2]]
-        await runs[0].result()
+        # No call is under way at a stop, which could cost it an attempt.
+        await asyncio.gather(*(fleet.run(Shift.run, shift, None) for shift in shifts[:2]))
         await fleet.stop(workers[0])
         workers[0] = await start()
         keeper = fleet.client.get_workflow_handle("scorecard:day.agent")
-        runs.append(await fleet.start(Shift.run, shifts[2], None))
+        last = await fleet.start(Shift.run, shifts[2], None)
         await until(lambda: is_counted(fleet, "day.agent"))
         first_run = (await keeper.describe()).run_id
         await keeper.cancel()  # which makes it continue as new
-        for run in runs:
-            await run.result()
+        await last.result()
         for worker in workers:
             await fleet.stop(worker)
         await start()
         for name in ("day.rewrite", "day.recall", "day.agent", TASKS):
             await until(partial(is_counted, fleet, name))
-        card = await fleet.breakers.scorecard()
+
+        async def with_every_recall():
+            card, found = await fleet.breakers.scorecard(), sum(each["found"] for each in tickets)
+            return card.metrics["memory_yield_rate"].samples >= found and card
+
+        card = await until(with_every_recall)
         assert (await keeper.describe()).run_id != first_run
 
     kinds = Counter(ticket["rewrite"] for ticket in tickets)
