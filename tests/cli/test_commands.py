@@ -20,6 +20,8 @@ from recloser.testing import error
 from tests.fleet import unique, until
 
 APP = """
+import sys
+
 from pydantic import BaseModel
 from temporalio import activity, workflow
 from recloser import Budget
@@ -27,6 +29,9 @@ from recloser import Guard
 from recloser import Model
 
 print("noise from the app")
+if not workflow.unsafe.in_sandbox() and "pytest" not in sys.modules:
+    left_open = open("buffered.txt", "w")
+    left_open.write("written at the exit")
 
 class Order(BaseModel):
     item: str
@@ -114,6 +119,7 @@ async def test_run_answers_in_order_reports_bad_rows_and_keeps_its_breakers(
     assert ran.code == 1
     assert "line 5:" in ran.err
     assert "4 rows" in ran.err
+    assert (tmp_path / "buffered.txt").read_text() == "written at the exit"
     assert "\x1b[31m" not in ran.err + ran.out
 
     [status] = json.loads((await quick_cli("status", "--json")).out)
@@ -130,7 +136,7 @@ async def test_run_gives_whole_rows_to_a_guard_that_takes_a_model(quick_cli, ser
     assert not (tmp_path / ".recloser").exists()
 
 
-async def test_dev_serves_the_apps_workflows_and_other_commands_join_it(cli, quick_cli):
+async def test_dev_serves_the_apps_workflows_and_other_commands_join_it(cli, quick_cli, tmp_path):
     dev = await cli.start("dev", "app.py", "--port", "0", "--ui-port", "0")
     try:
         while not (line := await dev.stdout.readline()).startswith(b"Serving"):
@@ -146,6 +152,7 @@ async def test_dev_serves_the_apps_workflows_and_other_commands_join_it(cli, qui
         dev.send_signal(signal.SIGINT)
         await dev.communicate()
     assert dev.returncode == 0
+    assert (tmp_path / "buffered.txt").read_text() == "written at the exit"
 
 
 async def test_mistakes_are_one_line_each(quick_cli, tmp_path, server):

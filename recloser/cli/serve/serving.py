@@ -39,6 +39,7 @@ async def serve(
             say(f"The Temporal UI is at {connection.ui_url}")
         _collect_as_usual()
         await stop.wait()
+        gc.unfreeze()  # or the exit would not close the app's files, and lose what they buffer
     return 0
 
 
