@@ -20,7 +20,7 @@ demo: $(VENV)/.installed
 # More processes than cores, since tests on a server spend half of their time waiting.
 # The plugins are named, or each process would rewrite the asserts of every package that has one.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n 5 --dist loadfile --no-loadscope-reorder \
+	$(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder \
 		--disable-plugin-autoload -p xdist -p asyncio -p timeout -p hypothesispytest
 
 test-frameworks: $(MAIN_FRAMEWORKS:%=test-framework-%)

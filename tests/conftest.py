@@ -5,6 +5,7 @@ from contextlib import aclosing
 
 import pytest
 from hypothesis import HealthCheck, settings
+from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 from temporalio.worker._workflow import _WorkflowWorker
 from temporalio.worker.workflow_sandbox import SandboxRestrictions
 
@@ -77,6 +78,16 @@ def fixed_build_id():
     """The SDK would make one by hashing the code of thousands of modules."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("temporalio.worker._worker._default_build_id", "tests")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def few_pollers():
+    """With the SDK's five of each kind, over half of a short test's requests would be polls."""
+    defaults = Worker.__init__.__kwdefaults__
+    with pytest.MonkeyPatch.context() as patch:
+        for kind in ("workflow", "activity"):
+            patch.setitem(defaults, f"{kind}_task_poller_behavior", PollerBehaviorSimpleMaximum(2))
         yield
 
 

@@ -11,7 +11,18 @@ from temporalio.client import Client
 from recloser.breakers.base.names import FALLBACK_ATTRIBUTE
 from recloser.testing import LocalServer
 
-NAMES = [f"test-{number}" for number in range(24)]
+NAMES = [f"test-{number}" for number in range(32)]
+SETTINGS = {
+    # Each test has task queues of its own, whose partitions and metrics would pile up.
+    "matching.numTaskqueueReadPartitions": "1",
+    "matching.numTaskqueueWritePartitions": "1",
+    "metrics.breakdownByTaskQueue": "false",
+    # Or a task could go to a worker that has just stopped, and wait for its time-out.
+    "frontend.enableCancelWorkerPollsOnShutdown": "true",
+    # They run Schedules and Worker Versioning, whose tests take `whole_server`.
+    "worker.perNamespaceWorkerCount": "0",
+    "system.namespaceCacheRefreshInterval": '"1h"',
+}
 
 
 @dataclass(frozen=True)
@@ -39,13 +50,7 @@ class SharedServer(LocalServer):
             *super()._command(binary),
             *(f"--namespace={name}" for name in NAMES),
             f"--search-attribute={FALLBACK_ATTRIBUTE}=KeywordList",
-            "--dynamic-config-value=matching.numTaskqueueReadPartitions=1",
-            "--dynamic-config-value=matching.numTaskqueueWritePartitions=1",
-            # Or a task could go to a worker that has just stopped, and wait for its time-out.
-            "--dynamic-config-value=frontend.enableCancelWorkerPollsOnShutdown=true",
-            # They run Schedules and Worker Versioning, whose tests take `whole_server`.
-            "--dynamic-config-value=worker.perNamespaceWorkerCount=0",
-            '--dynamic-config-value=system.namespaceCacheRefreshInterval="1h"',
+            *(f"--dynamic-config-value={name}={value}" for name, value in SETTINGS.items()),
         ]
 
 
