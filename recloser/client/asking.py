@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from tenacity import AsyncRetrying, retry_if_exception, wait_fixed
 
 from recloser.breakers.base import names
 from recloser.breakers.scorecard.state import HourlyCounts
+from recloser.temporal.memos import TASK_TIMEOUT, latest_run
 from recloser.temporal.remote import RUNNING, may_pass
 from recloser.temporal.services import among_own
 
@@ -42,6 +44,18 @@ async def ask(
         return None
 
 
+async def ask_control(client: Client, workflow_id: str, query: str) -> Any:
+    """A task that went to a worker just as it stopped holds its workflow until it times out."""
+    seconds = _ANSWER_SECONDS / 2
+    if (answer := await ask(client, workflow_id, query, seconds)) is not None:
+        return answer
+    with suppress(RPCError):
+        run = await latest_run(client, workflow_id)
+        if run and run.raw_description.pending_workflow_task.HasField("started_time"):
+            seconds += TASK_TIMEOUT.total_seconds()
+    return await ask(client, workflow_id, query, seconds)
+
+
 async def describe(client: Client, workflow_id: str) -> WorkflowExecutionDescription:
     try:
         return await client.get_workflow_handle(workflow_id).describe()
@@ -54,7 +68,7 @@ async def describe(client: Client, workflow_id: str) -> WorkflowExecutionDescrip
 async def read_counts(client: Client, since: float) -> list[HourlyCounts]:
     async def read(workflow_id: str) -> HourlyCounts:
         try:
-            async with asyncio.timeout(3 * _ANSWER_SECONDS):
+            async with asyncio.timeout(TASK_TIMEOUT.total_seconds() + _ANSWER_SECONDS):
                 handle = client.get_workflow_handle(workflow_id)
                 # A query fails if its worker leaves just then.
                 retrying = AsyncRetrying(retry=retry_if_exception(may_pass), wait=wait_fixed(0.5))

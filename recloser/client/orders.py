@@ -12,7 +12,7 @@ from recloser.breakers.circuit.machine import Machine, obey
 from recloser.breakers.circuit.reach import for_later_calls, spelled_key, without_covered_keys
 from recloser.breakers.circuit.status import Action, Change, Identity, Order, State, Status
 from recloser.breakers.task.records import Effect
-from recloser.client.asking import ask, bounded, send_signal
+from recloser.client.asking import ask_control, bounded, send_signal
 from recloser.temporal.attributes import is_indexed
 from recloser.temporal.keys import may_match_keys, read_keys, with_own_count
 from recloser.temporal.memos import CONTROL_WORKFLOWS, read_status, status_in
@@ -161,7 +161,7 @@ async def _signal(client: Client, name: str, action: Action, order: dict[str, An
 
 async def _effect(client: Client, name: str, order: str) -> Effect:
     # A query is answered after the signals that came before it.
-    answer = await ask(client, workflow_for(client, name), "status")
+    answer = await ask_control(client, workflow_for(client, name), "status")
     changes = () if answer is None else Status.model_validate(answer).changes
     change = next((each for each in changes if each.order == order), None)
     return Effect.unconfirmed(name) if change is None else _effect_of(name, change)

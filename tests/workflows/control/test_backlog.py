@@ -1,17 +1,20 @@
 """A breaker takes in a backlog however long that takes, and workers keep it small."""
 
 import time
+from datetime import timedelta
 
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueRequest
 from temporalio.worker._workflow import _WorkflowWorker
 
-from recloser.breakers.base.names import BATCH_SIGNAL
+from recloser.breakers.base.names import BATCH_SIGNAL, CONTROL_QUEUE
 from recloser.breakers.circuit.outages import Totals
 from recloser.breakers.circuit.state import BreakerBatch, BreakerState
 from recloser.breakers.circuit.status import Identity
 from recloser.breakers.circuit.tripping import DEFAULT_POLICY
 from recloser.control_worker import control_worker
 from recloser.temporal.batches import BatchSender
-from recloser.temporal.remote import signal_with_start
+from recloser.temporal.remote import signal_with_start, start
 from tests.fleet import Fleet, until
 
 
@@ -62,3 +65,20 @@ async def test_batches_are_held_back_from_a_breaker_that_takes_none_in(own_serve
         assert len(sizes) < 30
         async with control_worker(fleet.client):
             await fleet.status("g@r", totals=Totals(ok=counted))
+
+
+async def test_an_order_is_confirmed_though_a_worker_left_with_the_breakers_task(
+    own_server, monkeypatch
+):
+    monkeypatch.setattr("recloser.temporal.remote.TASK_TIMEOUT", timedelta(seconds=9))
+    monkeypatch.setattr("recloser.client.asking._ANSWER_SECONDS", 7)
+    async with Fleet(own_server) as fleet:
+        await start(fleet.client, Identity(guard="g", route="r"), None)
+        await fleet.client.workflow_service.poll_workflow_task_queue(
+            PollWorkflowTaskQueueRequest(
+                namespace=own_server.namespace, task_queue=TaskQueue(name=CONTROL_QUEUE)
+            )
+        )
+        async with control_worker(fleet.client):
+            [effect] = await fleet.breakers.lock_out("g@r")
+    assert (effect.took_effect, effect.state) == (True, "locked_out")
