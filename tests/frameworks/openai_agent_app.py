@@ -16,6 +16,16 @@ async def find_order(order: int) -> str:
     return f"Order {order} is out for delivery."
 
 
+async def ask(model, is_streamed):
+    agent = Agent(name="support", model=model, tools=[find_order])
+    if not is_streamed:
+        return (await Runner.run(agent, "Where is order 1042?")).final_output
+    result = Runner.run_streamed(agent, "Where is order 1042?")
+    async for _ in result.stream_events():
+        pass
+    return result.final_output
+
+
 @workflow.defn(sandboxed=False)
 class Support:
     @workflow.init
@@ -24,13 +34,7 @@ class Support:
 
     @workflow.run
     async def run(self, model: str, is_streamed: bool) -> str:
-        agent = Agent(name="support", model=model, tools=[find_order])
-        if not is_streamed:
-            return (await Runner.run(agent, "Where is order 1042?")).final_output
-        result = Runner.run_streamed(agent, "Where is order 1042?")
-        async for _ in result.stream_events():
-            pass
-        return result.final_output
+        return await ask(model, is_streamed)
 
 
 def named(model, api="responses"):

@@ -30,19 +30,21 @@ def agent(name, **durability):
 whole, streamed = agent("whole"), agent("streamed", event_stream_handler=watch)
 
 
+async def ask(model, is_streamed):
+    try:
+        run = await (streamed if is_streamed else whole).run("Where is order 1042?", model=model)
+    except ModelAPIError as error:
+        raise ApplicationError(str(error), type="ModelAPIError") from None
+    return run.output
+
+
 @workflow.defn(sandboxed=False)
 class Support:
     __pydantic_ai_agents__ = (whole, streamed)
 
     @workflow.run
     async def run(self, model: str, is_streamed: bool) -> str:
-        try:
-            run = await (streamed if is_streamed else whole).run(
-                "Where is order 1042?", model=model
-            )
-        except ModelAPIError as error:
-            raise ApplicationError(str(error), type="ModelAPIError") from None
-        return run.output
+        return await ask(model, is_streamed)
 
 
 def named(model, api="responses"):

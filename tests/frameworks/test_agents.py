@@ -23,7 +23,7 @@ class InTask:
         async with Task(Budget(usd=usd)):
             if is_in_child:
                 return await workflow.execute_child_workflow("Support", args=args)
-            return await importlib.import_module(app).Support().run(*args)
+            return await importlib.import_module(app).ask(*args)
 
 
 class Case:
