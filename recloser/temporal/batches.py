@@ -16,7 +16,7 @@ from recloser.breakers.base import names
 from recloser.breakers.circuit.calm import Calm
 from recloser.breakers.circuit.lag import Lag
 from recloser.breakers.circuit.state import Batch
-from recloser.temporal.memos import RPC_TIMEOUT
+from recloser.temporal.memos import latest_run
 from recloser.temporal.remote import in_background, may_pass, signal_with_start
 from recloser.temporal.services import workflow_for
 
@@ -94,10 +94,9 @@ class BatchSender:
 
     async def _look_at_lag(self, name: str) -> None:
         with contextlib.suppress(RPCError):  # the batches will meet the same error
-            handle = self._client.get_workflow_handle(workflow_for(self._client, name))
-            run = await handle.describe(rpc_timeout=RPC_TIMEOUT)
-            scheduled = run.raw_description.pending_workflow_task.scheduled_time
-            self._lag.saw(scheduled.ToNanoseconds(), time.monotonic())
+            if run := await latest_run(self._client, workflow_for(self._client, name)):
+                scheduled = run.raw_description.pending_workflow_task.scheduled_time
+                self._lag.saw(scheduled.ToNanoseconds(), time.monotonic())
 
     async def _send(self, batch: Batch) -> None:
         retrying = AsyncRetrying(
